@@ -1,0 +1,1 @@
+"""Seeded campaigns and portfolios whose true effects are known."""
