@@ -1,0 +1,1 @@
+"""Charts: each is described once, and drawn as SVG or by matplotlib."""

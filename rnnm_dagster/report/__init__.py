@@ -1,0 +1,1 @@
+"""The HTML report and the spreadsheet export, both made from the published tables."""
