@@ -1,0 +1,79 @@
+"""Whether the controls that were used resemble the treated: balance and overlap."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit, ndtri
+
+from ..checks import Check
+from .methods.method import Study
+from .variance import effective_size, signed_shares
+
+_BALANCED = 0.1
+_ADJUSTABLE = 0.25
+_BEYOND_CONTROLS = 0.1
+_OVERLAP_BANDS = 20
+PROPENSITY = "(chance of being targeted)"
+
+
+def differences(study: Study, weights: NDArray) -> NDArray[np.float64]:
+    """The treated's mean less the controls', in standard deviations: each feature, then the propensity.
+
+    Many small imbalances that lean the same way add up, and show only in the propensity.
+    """
+    shares, propensity = signed_shares(weights, study.sample.n_control), study.scores.propensity.astype(float)
+    of_propensity = shares @ propensity / propensity.std() if np.ptp(propensity) else 0.0
+    return np.r_[study.sample.study.totals(shares), of_propensity]
+
+
+def balance_table(study: Study, before: NDArray, weights: NDArray) -> pd.DataFrame:
+    features = [*study.sample.features, PROPENSITY]
+    return pd.DataFrame({"feature": features, "before": before, "after": differences(study, weights)})
+
+
+def check_balance(table: pd.DataFrame, weights: NDArray, n_control: int, adjusted: bool) -> Check:
+    """Imbalance counts when it is above 0.1 and more than chance would give among this many features."""
+    noise = np.sqrt(1 / effective_size(weights[:n_control]) + 1 / effective_size(weights[n_control:]))
+    chance = -ndtri(0.005 / len(table)) * noise
+    sizes = table["after"].abs().to_numpy()
+    worst, name = float(sizes.max()), table["feature"].iloc[sizes.argmax()]
+    largest = f"{worst:.2f} standard deviations (before matching, {table['before'].abs().max():.2f})"
+    if worst <= max(_BALANCED, chance):
+        small = (
+            "resemble the treated" if worst <= _BALANCED else "differ from the treated no more than by chance"
+        )
+        return Check("balance", True, worst, f"The controls {small}: the largest gap is {largest}.", True)
+    what = "their chance of being targeted" if name == PROPENSITY else f'"{name}"'
+    verdict = f"The controls still differ from the treated in {what}, by {largest}. "
+    if adjusted and worst <= _ADJUSTABLE:
+        return Check("balance", False, worst, verdict + "The outcome model adjusts for a gap of this size.")
+    if adjusted:
+        return Check("balance", False, worst, verdict + "The estimate rests on the outcome model.", True)
+    return Check("balance", False, worst, verdict + "The estimate still holds the effect of targeting.", True)
+
+
+def overlap_table(study: Study) -> pd.DataFrame:
+    chance, n_control = expit(study.scores.propensity.astype(float)), study.sample.n_control
+    edges = np.linspace(0, min(1, np.ceil(chance.max() * 10) / 10), _OVERLAP_BANDS + 1)
+    band = np.minimum((chance / edges[1]).astype(int), _OVERLAP_BANDS - 1)
+    control, treated = (np.bincount(arm, minlength=_OVERLAP_BANDS) for arm in np.split(band, [n_control]))
+    return pd.DataFrame(
+        {"bin_low": edges[:-1], "bin_high": edges[1:], "treated": treated, "control": control}
+    )
+
+
+def check_overlap(study: Study, weights: NDArray) -> Check:
+    """The share of the treated who were far likelier to be targeted than all controls but a stray few."""
+    n_control, propensity = study.sample.n_control, study.scores.propensity
+    strays = 2 if n_control < 20_000 else 5
+    highest = np.partition(propensity[:n_control], -strays)[-strays]
+    # Without the margin (on the log odds), a campaign with few controls would fail by chance alone.
+    beyond = float(np.average(propensity[n_control:] > highest + 0.5, weights=weights[n_control:]))
+    if beyond <= _BEYOND_CONTROLS:
+        verdict = f"{1 - beyond:.0%} of the treated have controls who were about as likely to be targeted."
+        return Check("overlap", True, beyond, verdict, True)
+    verdict = (
+        f"{beyond:.0%} of the treated are of a kind that was nearly always targeted, so their effect is "
+        "extrapolated from unlike customers. Only a holdout can measure it."
+    )
+    return Check("overlap", False, beyond, verdict, True)

@@ -1,0 +1,102 @@
+"""One projection: match, and compare the outcomes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from .methods.method import Study, find_method
+from .pairing import Matched, Space, pair_up
+from .variance import signed_shares
+
+
+@dataclass(frozen=True)
+class Match:
+    """The result of one projection."""
+
+    projection: int
+    att: dict[str, float]  # by outcome
+    effects: NDArray[np.float64]  # the same for each of the sample's names, placebos included
+    weights: NDArray[
+        np.float32
+    ]  # (names, or one row for all, slots): K for a control, 1 for a matched treated
+    variances: NDArray[np.float64] | None  # Abadie and Imbens's, where there is a single match
+
+
+def residuals(study: Study, outcome: int, weights: NDArray) -> NDArray[np.float64]:
+    """The outcome of each compared slot, less what the method's bias adjustment predicts for it."""
+    sample = study.sample
+    values = sample.values[outcome, : sample.size]
+    if study.scores.untreated is not None:
+        return values - study.scores.untreated[outcome, : sample.size]
+    if not study.options.bias_adjust:
+        return values
+    used = np.flatnonzero(weights[: sample.n_control])
+    design, share = sample.design.take(used), weights[used] / weights[used].sum()
+    if len(used) <= design.width + 1:
+        raise InputError(
+            f"Bias adjustment fits {design.width + 1:,} coefficients, but only {len(used):,} controls are "
+            'matched. Turn off bias_adjust, name fewer covariates, or use the method "guided".'
+        )
+    means = design.totals(share)
+    covariance = design.cross_products(share) - np.outer(means, means)
+    moments = design.totals(share * (values[used] - share @ values[used]))
+    slopes = np.linalg.lstsq(covariance, moments, rcond=1e-10)[0]
+    return values - sample.study.project(slopes[:, None])[:, 0]
+
+
+def _matching_variances(study: Study, space: Space, matched: Matched, adjusted: NDArray) -> NDArray:
+    """Abadie and Imbens (2006), for the population effect on the treated, as R's Matching computes it."""
+    sample, kept = study.sample, matched.found > 0
+    differences = adjusted[:, sample.n_control :].T[kept] - matched.sums[kept] / matched.found[kept, None]
+    reuse = matched.weights**2 - matched.squares
+    reused = np.flatnonzero(reuse > 1e-12)
+    raw = sample.values[:, : sample.n_control]
+    raw = raw - raw.mean(axis=1, keepdims=True)
+    # A control is its own nearest neighbour, so two neighbours are itself and its nearest others.
+    near = pair_up(
+        space._replace(neighbours=2), sample.n_control, reused, np.vstack([raw, raw**2]), sample.strata
+    )
+    totals, squares = np.split(near.sums, 2, axis=1)
+    count = near.found[:, None]
+    spread = np.where(count > 1, (squares - totals**2 / count) / np.maximum(count - 1, 1), raw.var(axis=1))
+    return differences.var(axis=0) / kept.sum() + reuse[reused] @ np.maximum(spread, 0) / kept.sum() ** 2
+
+
+def _match_in(study: Study, space: Space, values: NDArray) -> tuple[Matched, NDArray]:
+    sample, caliper = study.sample, study.options.caliper
+    matched = pair_up(space, sample.n_control, slice(sample.n_control, None), values, sample.strata, caliper)
+    if (kept := np.count_nonzero(matched.found)) < 2:
+        raise InputError(
+            f"Only {kept} of {sample.n_treated:,} treated customers have a control within the caliper and the "
+            "exact strata. Widen the caliper, or match exactly on fewer columns."
+        )
+    return matched, np.r_[matched.weights, matched.found > 0]
+
+
+def compare(study: Study, projection: int) -> Match:
+    """Estimate every outcome's effect in one projection."""
+    sample, method = study.sample, find_method(study.options)
+    outcomes, controls, variances = range(len(sample.names)), slice(sample.n_control), None
+    if method.weights:
+        raw = method.weights(study)
+        weights = [np.r_[raw * sample.n_treated / raw.sum(), np.ones(sample.n_treated)]]
+    elif method.space and method.projected:
+        spaces = (
+            method.space(study, outcome, projection) for outcome in (outcomes if method.learned else [0])
+        )
+        weights = [_match_in(study, space, np.empty((0, 0)))[1] for space in spaces]
+    elif method.space:
+        space = method.space(study, 0, projection)
+        matched, shared = _match_in(study, space, sample.values[:, controls])
+        weights = [shared]
+    each = [weights[outcome % len(weights)] for outcome in outcomes]
+    adjusted = np.array([residuals(study, outcome, each[outcome]) for outcome in outcomes])
+    if method.space and not method.projected:
+        if study.options.bias_adjust:
+            matched = _match_in(study, space, adjusted[:, controls])[0]
+        variances = _matching_variances(study, space, matched, adjusted)
+    effects = np.array([signed_shares(w, sample.n_control) @ r for w, r in zip(each, adjusted, strict=True)])
+    att = dict(zip(sample.outcomes, effects.tolist(), strict=False))
+    return Match(projection, att, effects, np.array(weights, np.float32), variances)

@@ -1,0 +1,103 @@
+"""The encoded covariates, held compactly, and the products that the estimators need from them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .lanes import LANES, add, load, splat, store
+from .threads import kernel, pieces, thread_map
+
+# Row v holds the eight flags that the byte v stands for.
+_FLAGS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_ROWS_PER_PIECE = 65536
+
+
+@kernel
+def _add_lookups(packed: NDArray, table: NDArray, out: NDArray) -> None:
+    """out[row] += Σ table[byte position, byte value], which projects eight flags with each addition."""
+    width = table.shape[2]
+    sums = np.empty(width, table.dtype)
+    for row in range(len(packed)):
+        for block in range(0, width, LANES):
+            total = splat(table, 0.0)
+            for byte in range(packed.shape[1]):
+                total = add(total, load(table, (byte * 256 + packed[row, byte]) * width + block))
+            store(sums, block, total)
+        for column in range(out.shape[1]):
+            out[row, column] += sums[column]
+
+
+@kernel
+def _byte_totals(packed: NDArray, weights: NDArray) -> NDArray:
+    totals = np.zeros((packed.shape[1], 256))
+    for row in range(len(packed)):
+        weight = weights[row]
+        if weight != 0:
+            for byte in range(packed.shape[1]):
+                totals[byte, packed[row, byte]] += weight
+    return totals
+
+
+@dataclass(frozen=True)
+class Design:
+    """A matrix of standardised features: first the flags, eight to a byte, then the numbers."""
+
+    flags: NDArray[np.uint8]  # (n, ceil(flags / 8)), lowest bit first
+    shares: NDArray[np.float64]  # the mean of each flag
+    scales: NDArray[np.float64]  # the standard deviation of each flag
+    numbers: NDArray[np.float32]  # (n, numbers), already standardised
+
+    def __len__(self) -> int:
+        return len(self.flags)
+
+    @property
+    def width(self) -> int:
+        return len(self.shares) + self.numbers.shape[1]
+
+    def take(self, rows: slice | NDArray) -> "Design":
+        return replace(self, flags=self.flags[rows], numbers=self.numbers[rows])
+
+    def dense(self, dtype: DTypeLike = np.float64) -> NDArray:
+        """The whole matrix, (n, width)."""
+        count = len(self.shares)
+        matrix = np.empty((len(self), self.width), dtype)
+        matrix[:, :count] = np.unpackbits(self.flags, axis=1, count=count, bitorder="little")
+        matrix[:, :count] -= self.shares.astype(dtype)
+        matrix[:, :count] /= self.scales.astype(dtype)
+        matrix[:, count:] = self.numbers
+        return matrix
+
+    def project(self, directions: NDArray) -> NDArray:
+        """The matrix times `directions` (width, k), in their float type."""
+        count, k = len(self.shares), directions.shape[1]
+        out = np.zeros((len(self), k), directions.dtype)
+        if self.numbers.shape[1]:
+            for piece in pieces(0, len(self), _ROWS_PER_PIECE):
+                np.matmul(self.numbers[piece], directions[count:], out=out[piece])
+        if count:
+            steps = np.zeros((self.flags.shape[1] * 8, -(-k // LANES) * LANES), directions.dtype)
+            steps[:count, :k] = directions[:count] / self.scales[:, None]
+            table = _FLAGS_OF_BYTE.astype(steps.dtype) @ steps.reshape(-1, 8, steps.shape[1])
+            table[0] -= self.shares @ steps[:count]
+            _add_lookups(self.flags, table, out)
+        return out
+
+    def totals(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Each feature's sum over the rows, with these weights."""
+        raised = (_byte_totals(self.flags, weights) @ _FLAGS_OF_BYTE).ravel()[: len(self.shares)]
+        numbers = np.zeros(self.numbers.shape[1])
+        for piece in pieces(0, len(self), 2048):
+            numbers += weights[piece] @ self.numbers[piece]
+        return np.concatenate([(raised - self.shares * weights.sum()) / self.scales, numbers])
+
+    def cross_products(self, weights: NDArray[np.float64] | None = None) -> NDArray[np.float64]:
+        """XᵀWX, (width, width), for weights that are not negative."""
+
+        def one(piece: slice) -> NDArray:
+            block = self.take(piece).dense()
+            if weights is not None:
+                block *= np.sqrt(weights[piece])[:, None]
+            return block.T @ block
+
+        return sum(thread_map(one, pieces(0, len(self), 4096)), np.zeros((self.width, self.width)))

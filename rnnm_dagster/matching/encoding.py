@@ -1,0 +1,129 @@
+"""From typed covariates to standardised features, with a readable account of each."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from .design import Design
+from .threads import kernel, thread_map
+
+RARE_BELOW = 10
+MAX_LEVELS = 200
+MAX_FEATURES = 20_000
+
+
+class _Feature(NamedTuple):
+    covariate: str
+    feature: str
+    kind: str
+    centre: float = np.nan
+    scale: float = np.nan
+    note: str = ""
+    values: NDArray | None = None  # a flag's packed bits, a number's raw values, or None when left out
+
+
+@kernel
+def _spread_flag(column: NDArray, packed: NDArray, bit: int) -> None:
+    for row in range(len(packed)):
+        packed[row] |= ((column[row >> 3] >> (row & 7)) & 1) << bit
+
+
+def _flag(
+    covariate: str, feature: str, kind: str, raised: NDArray, study: slice | NDArray, note: str = ""
+) -> _Feature:
+    counted = raised[study]
+    share = np.count_nonzero(counted) / len(counted)
+    if share in (0, 1):
+        return _Feature(covariate, feature, "constant", note="the same for every customer, so left out")
+    scale = (share * (1 - share) * len(counted) / (len(counted) - 1)) ** 0.5
+    return _Feature(covariate, feature, kind, share, scale, note, np.packbits(raised, bitorder="little"))
+
+
+def _encode_category(name: str, column: pd.Series, study: slice | NDArray) -> Iterator[_Feature]:
+    codes, labels = column.cat.codes.to_numpy(), column.cat.categories.astype(str)
+    counts = np.bincount(codes[study] + 1, minlength=len(labels) + 1)
+    by_label = sorted(np.flatnonzero(counts[1:] >= RARE_BELOW), key=lambda code: labels[code].casefold())
+    commonest = set(sorted(by_label, key=lambda code: -counts[code + 1])[:MAX_LEVELS])
+    kept = [code for code in by_label if code in commonest]
+    flags = [_flag(name, f"{name} = {labels[code]}", "level", codes == code, study) for code in kept]
+    if pooled := np.count_nonzero(counts[1:]) - len(kept):
+        rare = np.isin(codes, [*kept, -1], invert=True)
+        flags.append(_flag(name, f"{name} = (rare)", "level", rare, study, f"{pooled:,} rare levels, pooled"))
+    if counts[0] or not flags:
+        flags.append(_flag(name, f"{name} is missing", "missing", codes < 0, study))
+    # Of two levels, the first says nothing that the second does not.
+    yield from flags[1:] if len(flags) == 2 else flags
+
+
+def _encode_number(name: str, values: NDArray, kind: str, study: slice | NDArray) -> Iterator[_Feature]:
+    low, high, note = values[study].min(), values[study].max(), ""
+    if np.isnan(low):
+        missing = np.isnan(values)
+        yield _flag(name, f"{name} is missing", "missing", missing, study)
+        if missing[study].all():
+            return
+        middle = np.nanquantile(values[study], 0.5, method="lower")
+        values, note = np.where(missing, middle, values), "missing values take the median"
+        low, high = values[study].min(), values[study].max()
+    elif not isinstance(study, slice) and np.isnan(values).any():  # missing in the holdout alone
+        values = np.where(np.isnan(values), np.quantile(values[study], 0.5, method="lower"), values)
+    raised = values == high
+    if np.count_nonzero(raised[study]) + np.count_nonzero(values[study] == low) >= len(raised[study]):
+        yield _flag(name, name, "flag", raised, study, note)
+        return
+    # Rounded, so that the order of summation cannot reach the encoded values, which decide the row order.
+    offsets = values[study] - np.float64(low)
+    centre = float(low) + float(np.float32(offsets.mean()))
+    offsets -= centre - low
+    scale = float(np.float32(np.sqrt(offsets @ offsets / (len(offsets) - 1))))
+    if not 0 < scale < np.inf:
+        raise InputError(f'Covariate "{name}" has values too large or too small to standardise. Rescale it.')
+    yield _Feature(name, name, kind, centre, scale, note, values)
+
+
+def _encode_column(name: str, column: pd.Series, study: slice | NDArray) -> list[_Feature]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return list(_encode_category(name, column, study))
+    if column.dtype.kind == "M":
+        days = (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
+        return list(_encode_number(name, days.to_numpy(float), "days since 1970", study))
+    values = np.ascontiguousarray(column.to_numpy())
+    if values.dtype == bool:
+        return [_flag(name, name, "flag", values, study)]
+    return list(_encode_number(name, values, "number", study))
+
+
+def encode(covariates: pd.DataFrame, study: slice | NDArray) -> tuple[Design, pd.DataFrame]:
+    """Encode all rows by what the `study` rows show.
+
+    Returns the design and a row for each feature: those of the design in its order, then those left out.
+    """
+    count = len(covariates)
+    columns = sorted(covariates.items(), key=lambda item: (str(item[0]).casefold(), str(item[0])))
+    each = thread_map if count > 50_000 else map
+    encoded = each(lambda item: _encode_column(str(item[0]), item[1], study), columns)
+    features = [feature for group in encoded for feature in group]
+    used = [(feature, feature.values) for feature in features if feature.values is not None]
+    if len(used) > MAX_FEATURES:
+        raise InputError(
+            f"The covariates make {len(used):,} features, and the limit is {MAX_FEATURES:,}. "
+            "Name fewer covariates, or merge the levels of the categories."
+        )
+    flags = [pair for pair in used if pair[0].kind in ("flag", "level", "missing")]
+    numbers = [pair for pair in used if pair[0].kind not in ("flag", "level", "missing")]
+
+    packed = np.zeros((-(-len(flags) // 8), count), np.uint8)
+    for place, (_, bits) in enumerate(flags):
+        _spread_flag(bits, packed[place // 8], place % 8)
+    standardised = np.empty((len(numbers), count), np.float32)
+    for row, (feature, values) in zip(standardised, numbers, strict=True):
+        row[:] = (values - np.float64(feature.centre)) / feature.scale
+    shares, scales = np.array([(flag.centre, flag.scale) for flag, _ in flags]).reshape(-1, 2).T
+
+    listed = [feature for feature, _ in flags + numbers] + [f for f in features if f.values is None]
+    account = pd.DataFrame([feature[:-1] for feature in listed], columns=list(_Feature._fields[:-1]))
+    return Design(packed.T, shares.copy(), scales.copy(), standardised.T), account

@@ -1,0 +1,140 @@
+"""Sixteen floats at a time, for Numba kernels.
+
+Numba's vectoriser does not keep an accumulator in registers across a short loop of unknown length. These are
+LLVM's portable vector operations, so they compile to AVX-512, AVX2 or NEON alike. Offsets count elements of a
+C-contiguous array and are not checked.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 16
+_INT = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    vector = context.get_value_type(Lanes(array_type.dtype))
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, LANES), picks))
+
+
+def _pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args), align=4)
+
+    return Lanes(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
+
+    return types.void(array, types.intp, values), emit
+
+
+@intrinsic
+def splat(_: Any, like: Any, value: Any) -> Any:
+    """`value` in every lane, with the float type of `like`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
+        return _shuffle(builder, builder.insert_element(empty, args[1], _INT(0)), empty, [0] * LANES)
+
+    return Lanes(like.dtype)(like, like.dtype), emit
+
+
+@intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda context, builder, signature, args: builder.fadd(*args)
+
+
+@intrinsic
+def subtract(_: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda context, builder, signature, args: builder.fsub(*args)
+
+
+@intrinsic
+def lesser(_: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda context, builder, signature, args: _pick(builder, "<", *args)
+
+
+@intrinsic
+def greater(_: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda context, builder, signature, args: _pick(builder, ">", *args)
+
+
+@intrinsic
+def add_square(_: Any, total: Any, gap: Any) -> Any:
+    """total + gap², fused where the processor can."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = args[0].type
+        name = f"llvm.fmuladd.v{LANES}f{total.dtype.bitwidth}"
+        fused = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * 3), name)
+        return builder.call(fused, [args[1], args[1], args[0]])
+
+    return total(total, gap), emit
+
+
+@intrinsic
+def shift_in(_: Any, before: Any, values: Any) -> Any:
+    """`values` moved up one lane, with the last lane of `before` in the first."""
+    picks = list(range(LANES - 1, 2 * LANES - 1))
+    return values(before, values), lambda context, builder, sig, args: _shuffle(builder, *args, picks=picks)
+
+
+@intrinsic
+def smallest(_: Any, values: Any) -> Any:
+    """The smallest lane's value, in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        least = args[0]
+        for step in (8, 4, 2, 1):
+            partner = _shuffle(builder, least, least, [lane ^ step for lane in range(LANES)])
+            least = _pick(builder, "<", least, partner)
+        return least
+
+    return values(values), emit
+
+
+@intrinsic
+def at_most(_: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which a <= b."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<=", *args), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(a, b), emit
+
+
+@intrinsic
+def first_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit."""
+    return bits(bits), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(1))

@@ -1,0 +1,1 @@
+"""The cross-fitted learners behind the propensity and the untreated outcome."""

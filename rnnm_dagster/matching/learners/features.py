@@ -1,0 +1,120 @@
+"""The design as the learners read it: a feature at a time, in bins, with each fold's rows together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from ..sample import Sample
+from ..threads import kernel, pieces, thread_map
+
+BINS = 64
+_QUANTILE_ROWS = 20_000
+# Edges evenly spaced in normal scores, so that the tails of a skewed covariate get bins too.
+_EDGE_QUANTILES = ndtr(np.linspace(-3, 3, BINS - 1))
+
+
+@dataclass(frozen=True)
+class Features:
+    """Rows are in blocks: by arm (control, treated, holdout) and within it by fold."""
+
+    codes: NDArray[np.uint8]  # (features, rows): a flag's value or a number's bin
+    numbers: NDArray[np.float32]  # (numbers, rows), with wild values pulled in; these are the last features
+    centres: NDArray[np.float32]  # the mean of each flag, and zero for each number
+    slots: NDArray[np.intp]  # each row's slot in the sample
+    bounds: NDArray[np.intp]  # block (arm, fold) starts at bounds[arm * folds + fold]
+    folds: int
+
+    @property
+    def flags(self) -> int:
+        return len(self.codes) - len(self.numbers)
+
+    @property
+    def n_control(self) -> int:
+        return int(self.bounds[self.folds])
+
+    @property
+    def size(self) -> int:
+        """The rows that are learned from: all but the holdout."""
+        return int(self.bounds[2 * self.folds])
+
+    @property
+    def fold(self) -> NDArray[np.intp]:
+        return np.repeat(np.arange(3 * self.folds) % self.folds, np.diff(self.bounds))
+
+    def block(self, arm: int, fold: int) -> tuple[int, int]:
+        return int(self.bounds[arm * self.folds + fold]), int(self.bounds[arm * self.folds + fold + 1])
+
+
+def _quantiles(values: NDArray, levels: NDArray) -> NDArray:
+    """Of each row of values (k, n), from an even sample of the columns."""
+    ordered = np.sort(values[:, :: max(1, values.shape[1] // _QUANTILE_ROWS)], axis=1)
+    return ordered[:, np.rint(levels * (ordered.shape[1] - 1)).astype(int)]
+
+
+def tame(values: NDArray, size: int) -> NDArray:
+    """Pull in values (k, n) that lie far beyond the tails of the first `size`, so that none steers a fit."""
+    tail = min(0.25, max(0.001, 3 / size))
+    low, middle, high = _quantiles(values[:, :size], np.array([tail, 0.5, 1 - tail])).T[:, :, None]
+    reach = 2 * np.maximum(high - middle, middle - low)
+    reach[reach == 0] = np.inf
+    return np.clip(values, low - reach, high + reach, out=values)
+
+
+@kernel
+def _place(values: NDArray, edges: NDArray, codes: NDArray) -> None:
+    for feature in range(len(values)):
+        for row in range(values.shape[1]):
+            code, step = 0, BINS // 2
+            while step:
+                code += step * (values[feature, row] > edges[feature, code + step - 1])
+                step //= 2
+            codes[feature, row] = code
+
+
+def to_bins(values: NDArray[np.float32], size: int) -> NDArray[np.uint8]:
+    """Bin each row of values (k, n) by the quantiles of its first `size`."""
+    codes = np.empty(values.shape, np.uint8)
+    _place(values, np.ascontiguousarray(_quantiles(values[:, :size], _EDGE_QUANTILES)), codes)
+    return codes
+
+
+def _deal(sample: Sample, folds: int, seed: int) -> NDArray[np.intp]:
+    """A fold for each slot: even within each arm, or whole clusters where there are enough of them."""
+    generator = np.random.default_rng([seed, 0])
+    arms = [sample.n_control, sample.n_treated, len(sample.design) - sample.size]
+    fold = np.concatenate([generator.permutation(count) % folds for count in arms])
+    if sample.clusters is None:
+        return fold
+    by_cluster = (generator.permutation(sample.clusters.max() + 1) % folds)[sample.clusters]
+    parts = (by_cluster[: sample.n_control], by_cluster[sample.n_control : sample.size])
+    return by_cluster if all(len(np.unique(part)) > 1 for part in parts) else fold
+
+
+def arrange(sample: Sample, folds: int, seed: int) -> Features:
+    """Deal the customers into folds, and lay the features out for learning."""
+    design, size = sample.design, sample.size
+    arm = np.searchsorted([sample.n_control, size], np.arange(len(design)), side="right")
+    block = (arm * folds + _deal(sample, folds, seed)).astype(np.uint8)
+    slots = np.argsort(block, kind="stable")
+    flags = len(design.shares)
+    codes = np.empty((design.width, len(design)), np.uint8)
+    numbers = np.empty((design.width - flags, len(design)), np.float32)
+
+    def transpose(piece: slice) -> None:
+        part = design.take(slots[piece])
+        packed = np.ascontiguousarray(part.flags.T)
+        for bit in range(8):
+            rows = codes[bit:flags:8, piece]
+            np.bitwise_and(packed[: len(rows)] >> bit, 1, out=rows)
+        numbers[:, piece] = part.numbers.T
+
+    def bin_numbers(piece: slice) -> None:
+        codes[flags:][piece] = to_bins(tame(numbers[piece], size), size)
+
+    list(thread_map(transpose, pieces(0, len(design), 4096)))
+    list(thread_map(bin_numbers, pieces(0, len(numbers), max(1, 2**20 // size))))
+    centres = np.r_[design.shares, np.zeros(len(numbers))].astype(np.float32)
+    bounds = np.r_[0, np.cumsum(np.bincount(block, minlength=3 * folds))]
+    return Features(codes, numbers, centres, slots, bounds, folds)

@@ -1,0 +1,1 @@
+"""The estimators. Each is a `Method`, named in `matching.options.METHODS`."""

@@ -1,0 +1,123 @@
+"""Matching treated customers to controls in one space: ties shared, within strata and a caliper."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .search.distinct import distinct_rows
+from .search.nearest import nearest
+from .threads import kernel
+
+# Squared standardised distances this close are tied, as in R's Matching.
+TIE_TOLERANCE = 1e-5
+
+
+class Space(NamedTuple):
+    """Where the customers lie, and how they are matched there."""
+
+    points: NDArray  # (slots, k), contiguous float32 or float64
+    neighbours: int
+    tolerance: float = TIE_TOLERANCE
+
+
+@kernel
+def _sum_over(queries: NDArray, starts: NDArray, found: NDArray, values: NDArray, out: NDArray) -> None:
+    for query in range(len(queries)):
+        for place in range(starts[query], starts[query + 1]):
+            for column in range(values.shape[1]):
+                out[queries[query], column] += values[found[place], column]
+
+
+@kernel
+def _share_out(queries: NDArray, starts: NDArray, found: NDArray, amounts: NDArray, out: NDArray) -> None:
+    for query in range(len(queries)):
+        for place in range(starts[query], starts[query + 1]):
+            for column in range(amounts.shape[1]):
+                out[found[place], column] += amounts[query, column]
+
+
+@dataclass(frozen=True)
+class Matched:
+    """What each seeker found, and how much each control was used."""
+
+    found: NDArray[np.float64]  # (seekers,): the number of its matches
+    sums: NDArray[np.float64]  # (seekers, values): the sums of values over its matches
+    weights: NDArray[np.float64]  # (controls,): K, the sum of its shares of the seekers
+    squares: NDArray[np.float64]  # (controls,): the sum of the squares of those shares
+
+
+class _Stratum(NamedTuple):
+    controls: slice | NDArray
+    control_point: NDArray
+    seekers: slice | NDArray
+    seeker_point: NDArray
+    copies: NDArray
+    pieces: Iterator
+
+
+def _strata(
+    space: Space, n_control: int, seekers: slice | NDArray, strata: NDArray | None, caliper: float | None
+) -> Iterator[_Stratum]:
+    """Search each stratum that has both controls and seekers, with identical points collapsed."""
+    controls, queries = space.points[:n_control], space.points[seekers]
+    groups: list[tuple[slice | NDArray, slice | NDArray]] = [(slice(None), slice(None))]
+    if strata is not None:
+        offered, wanted = (
+            pd.Series(part).groupby(part).indices for part in (strata[:n_control], strata[seekers])
+        )
+        groups = [(offered[stratum], members) for stratum, members in wanted.items() if stratum in offered]
+    for among, asking in groups:
+        points, control_point = distinct_rows(controls[among])
+        distinct_queries, seeker_point = distinct_rows(queries[asking])
+        copies = np.bincount(control_point)
+        pieces = nearest(
+            points, copies, distinct_queries, space.neighbours, space.tolerance, caliper or np.inf
+        )
+        yield _Stratum(among, control_point, asking, seeker_point, copies, pieces)
+
+
+def pair_up(
+    space: Space,
+    n_control: int,
+    seekers: slice | NDArray,
+    values: NDArray,
+    strata: NDArray | None = None,
+    caliper: float | None = None,
+) -> Matched:
+    """Match the `seekers` slots to the first `n_control`, which have `values` (v, controls).
+
+    A seeker's matches are all controls of its stratum, within the caliper, that are no farther than the
+    `neighbours`-th nearest. They share its weight equally.
+    """
+    reached = np.zeros((len(space.points[seekers]), 1 + len(values)))
+    used = np.zeros((n_control, 2))
+    for stratum in _strata(space, n_control, seekers, strata, caliper):
+        totals = [np.bincount(stratum.control_point, row[stratum.controls]) for row in values]
+        offered = np.column_stack([stratum.copies.astype(float), *totals])
+        askers = np.bincount(stratum.seeker_point)
+        sums, shares = np.zeros((len(askers), offered.shape[1])), np.zeros((len(offered), 2))
+        for piece in stratum.pieces:
+            _sum_over(*piece, offered, sums)
+            each = 1 / np.maximum(sums[piece.queries, 0], 1)
+            share = askers[piece.queries] * each
+            _share_out(*piece, np.column_stack([share, share * each]), shares)
+        reached[stratum.seekers] = sums.take(stratum.seeker_point, axis=0)
+        used[stratum.controls] = shares.take(stratum.control_point, axis=0)
+    return Matched(reached[:, 0], reached[:, 1:], used[:, 0], used[:, 1])
+
+
+def list_pairs(
+    space: Space, n_control: int, strata: NDArray | None, caliper: float | None
+) -> Iterator[pd.DataFrame]:
+    """The slots of each treated customer and of each of its matches, some treated customers at a time."""
+    slots = np.arange(len(space.points))
+    for stratum in _strata(space, n_control, slots[n_control:], strata, caliper):
+        treated = pd.Series(slots[n_control:][stratum.seekers], stratum.seeker_point, name="treated")
+        controls = pd.Series(slots[:n_control][stratum.controls], stratum.control_point, name="control")
+        for queries, starts, points in stratum.pieces:
+            links = pd.DataFrame({"query": np.repeat(queries, np.diff(starts)), "point": points})
+            yield links.join(treated, "query").join(controls, "point")[["treated", "control"]]

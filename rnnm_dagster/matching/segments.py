@@ -1,0 +1,73 @@
+"""Lift by segment: the same estimator and scores, matching within each level."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ..checks import objection
+from ..errors import InputError
+from . import balance, precision
+from .comparison import compare
+from .methods.method import Study
+from .pooling import pool
+from .threads import thread_map
+
+COLUMNS = [
+    "outcome",
+    "segment",
+    "level",
+    "att",
+    "se",
+    "ci_low",
+    "ci_high",
+    "n_treated",
+    "n_control",
+    "reason",
+]
+# A smaller level gets no figures: they would be noise, and nearly a customer's own row.
+_FEWEST = 20
+
+
+def _figures(part: Study, projections: int) -> dict[str, object]:
+    """The level's lift, or the reason why it has none."""
+    sample = part.sample
+    if min(sample.n_treated, sample.n_control) < _FEWEST:
+        return {"reason": f"Fewer than {_FEWEST} treated customers or controls."}
+    try:
+        (result,) = pool(part, thread_map(lambda projection: compare(part, projection), range(projections)))
+    except InputError as error:
+        return {"reason": str(error)}
+    reason = objection(
+        [
+            balance.check_overlap(part, result.weights),
+            precision.check_effective_sample(sample, result.weights),
+            precision.check_events(sample.values[0], result.weights),
+        ]
+    )
+    if reason:
+        return {"reason": reason}
+    att, spread = result.att, result.uncertainty
+    return {"att": att, "se": spread.se, "ci_low": att - spread.margin, "ci_high": att + spread.margin}
+
+
+def _rows(study: Study, projections: int) -> Iterator[dict[str, object]]:
+    sample = study.sample
+    for outcome, name in enumerate(sample.outcomes):
+        for segment, labels in sample.segments.items():
+            by_slot = labels.iloc[sample.rows[outcome, : sample.size]]
+            for level, slots in by_slot.groupby(by_slot.array, observed=True).indices.items():
+                part = Study(
+                    sample.subset(outcome, slots), study.scores.subset(outcome, slots), study.options
+                )
+                sizes = {"n_treated": part.sample.n_treated, "n_control": part.sample.n_control}
+                yield (
+                    {"outcome": name, "segment": segment, "level": str(level)}
+                    | sizes
+                    | _figures(part, projections)
+                )
+
+
+def by_segment(study: Study, projections: int) -> pd.DataFrame:
+    table = pd.DataFrame(_rows(study, projections), columns=COLUMNS)
+    return table.astype(dict.fromkeys(COLUMNS[3:7], np.float64) | {"reason": object})

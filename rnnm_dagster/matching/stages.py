@@ -1,0 +1,133 @@
+"""The steps from a sample to its estimates. `estimate()` runs them in one go, and the pipeline one per asset."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from time import perf_counter
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from .comparison import Match, compare
+from .methods.method import Study, find_method
+from .options import Options
+from .pairing import list_pairs, pair_up
+from .pooling import pool
+from .result import Estimate
+from .sample import Sample
+from .scores import Scores, learn_scores
+from .segments import by_segment
+from .summary import describe
+from .threads import steady_blas, thread_count, thread_map
+
+_TRIAL_QUERIES = 2000
+MAX_PAIRS = 50_000_000
+
+
+def projection_count(options: Options) -> int:
+    """Methods that are not random have one match, which is projection 0."""
+    return options.projections if find_method(options).projected else 1
+
+
+def _refuse_misfit(sample: Sample, options: Options) -> None:
+    if find_method(options).weights and (options.caliper or options.neighbours or sample.strata is not None):
+        raise InputError(
+            f'Method "{options.method}" weights the controls and does not match them, so it takes no neighbours, '
+            'caliper or exact strata. Leave those out, or use the method "guided".'
+        )
+    if options.neighbours and options.neighbours > sample.n_control:
+        raise InputError(
+            f"neighbours is {options.neighbours}, but there are only {sample.n_control} controls. Ask for fewer."
+        )
+
+
+@steady_blas()
+def fit_scores(sample: Sample, options: Options) -> Scores:
+    """The propensity and, for methods that use it, each outcome's untreated prediction."""
+    _refuse_misfit(sample, options)
+    method = find_method(options)
+    scores = learn_scores(sample, options.seed, with_outcomes=method.learned)
+    return method.tune(Study(sample, scores, options)) if method.tune else scores
+
+
+def match(sample: Sample, scores: Scores, options: Options, projections: Sequence[int]) -> Iterator[Match]:
+    """Match in each of these projections, on all cores."""
+    study = Study(sample, scores, options)
+    with steady_blas():
+        yield from thread_map(lambda projection: compare(study, projection), projections)
+
+
+@steady_blas()
+def summarise(
+    sample: Sample, scores: Scores, options: Options, matches: Iterable[Match]
+) -> dict[str, Estimate]:
+    """Each outcome's median over the projections, with its uncertainty and diagnostics."""
+    study = Study(sample, scores, options)
+    return describe(study, pool(study, matches))
+
+
+@steady_blas()
+def segment_lift(sample: Sample, scores: Scores, options: Options) -> pd.DataFrame:
+    """One row per outcome, segment and level."""
+    return by_segment(Study(sample, scores, options), projection_count(options))
+
+
+def baseline(sample: Sample, scores: Scores, outcome: str) -> NDArray[np.float64] | None:
+    """Every customer's predicted untreated outcome, the holdout's too, where the method has one."""
+    number = sample.names.index(outcome)
+    return None if scores.untreated is None else sample.in_customer_order(number, scores.untreated[number])
+
+
+@steady_blas()
+def predict_seconds(sample: Sample, scores: Scores, options: Options) -> float:
+    """How long all the matching will take, from searching for some of the treated in one projection."""
+    method = find_method(options)
+    if not method.space:
+        return 0.0
+    started = perf_counter()
+    space = method.space(Study(sample, scores, options), 0, 0)
+    fixed = perf_counter() - started
+    searches = []
+    # The first search loads the kernels, the second times the tree, and the third adds the queries.
+    for controls, count in ((2, 1), (sample.n_control, 1), (sample.n_control, _TRIAL_QUERIES)):
+        seekers = np.arange(sample.n_control, sample.size)[:count]
+        started = perf_counter()
+        pair_up(space, controls, seekers, np.empty((0, 0)), sample.strata, options.caliper)
+        searches.append(perf_counter() - started)
+    each = fixed + searches[1] + max(0.0, searches[2] - searches[1]) * sample.n_treated / len(seekers)
+    return each * projection_count(options) * (len(sample.names) if method.learned else 1) / thread_count()
+
+
+@steady_blas()
+def matched_pairs(
+    sample: Sample, scores: Scores, options: Options, outcome: str, projection: int = 0
+) -> pd.DataFrame:
+    """Who was matched with whom in one projection, as rows of `Customers`."""
+    method, number = find_method(options), sample.names.index(outcome)
+    if not method.space:
+        raise InputError(f'Method "{options.method}" makes no pairs. Ask for the weights instead.')
+    if not 0 <= projection < projection_count(options):
+        raise InputError(f"There is no projection {projection}: the last is {projection_count(options) - 1}.")
+    space = method.space(Study(sample, scores, options), number, projection)
+    matched = pair_up(
+        space,
+        sample.n_control,
+        slice(sample.n_control, None),
+        np.empty((0, 0)),
+        sample.strata,
+        options.caliper,
+    )
+    if matched.found.sum() > MAX_PAIRS:
+        raise InputError(
+            f"Ties make {matched.found.sum():,.0f} pairs, and the limit is {MAX_PAIRS:,}. Ask for the weights instead."
+        )
+    slots = pd.concat(list_pairs(space, sample.n_control, sample.strata, options.caliper))
+    rows = sample.rows[number]
+    pairs = pd.DataFrame(
+        {
+            "treated_row": rows[slots["treated"]],
+            "control_row": rows[slots["control"]],
+            "weight": 1 / matched.found[slots["treated"] - sample.n_control],
+        }
+    )
+    return pairs.sort_values(["treated_row", "control_row"], ignore_index=True)

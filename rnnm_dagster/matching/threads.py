@@ -1,0 +1,59 @@
+"""Work on all cores whose result does not depend on how many there are.
+
+Kernels release the GIL, work is cut into pieces of a fixed size, and pieces are combined in order. BLAS is
+held to one thread, since its own splitting changes the rounding.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for libraries)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+_state = threading.local()
+_controller = cache(ThreadpoolController)
+
+
+@contextmanager
+def steady_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Also a decorator."""
+    with _controller().limit(limits=1, user_api="blas"):
+        yield
+
+
+def thread_count() -> int:
+    """All cores, or `NUMBA_NUM_THREADS`."""
+    return int(vars(numba.config)["NUMBA_NUM_THREADS"])
+
+
+def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on all cores: in order, and only a few results ahead of its reader. Nested calls run in place."""
+    todo = list(items)
+    threads = min(thread_count(), len(todo))
+    if threads < 2 or getattr(_state, "is_worker", False):
+        yield from map(work, todo)
+        return
+    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_state, "is_worker", True)) as pool:
+        running: deque[Future[Any]] = deque()
+        for item in todo:
+            running.append(pool.submit(work, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def pieces(start: int, stop: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover start to stop."""
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
