@@ -1,0 +1,1 @@
+"""Where results are kept: table declarations, the DuckDB store, customer-level files and publishing."""
