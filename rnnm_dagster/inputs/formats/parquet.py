@@ -1,0 +1,42 @@
+"""Parquet, read a column at a time so that only the narrowed columns stay in memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rnnm_dagster.errors import InputError
+from rnnm_dagster.inputs import limits
+from rnnm_dagster.inputs.cells import Cells, from_arrow
+from rnnm_dagster.inputs.header import tidy
+from rnnm_dagster.inputs.table import Request, Rows, Table
+
+SUFFIXES = (".parquet", ".pq")
+
+
+def open_table(path: Path, request: Request) -> Table:
+    @contextmanager
+    def opened(footer: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
+        try:
+            with pq.ParquetFile(path, metadata=footer) as file:
+                yield file
+        except pa.ArrowException:
+            raise InputError(
+                f"{request.label} is not a whole Parquet file. It may be half written: export it again."
+            ) from None
+
+    with opened() as file:
+        footer, names = file.metadata, file.schema_arrow.names
+    limits.check_size(request.label, footer.num_rows)
+
+    def column(position: int) -> Cells:
+        with opened(footer) as file:
+            return from_arrow(file.read([names[position]], use_threads=False).column(0))
+
+    def read(positions: Sequence[int]) -> Rows:
+        limits.check_size(request.label, footer.num_rows, len(positions))
+        return Rows(footer.num_rows, column)
+
+    return Table(request.label, tidy(names), read)

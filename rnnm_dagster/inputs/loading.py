@@ -1,0 +1,107 @@
+"""A campaign's customers, from its source or from a frame in memory."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import pandas as pd
+
+from rnnm_dagster.customers import Customers
+from rnnm_dagster.errors import InputError
+from rnnm_dagster.inputs.assembly import Assembly, Loaded
+from rnnm_dagster.inputs.campaign import Campaign
+from rnnm_dagster.inputs.cells import from_series
+from rnnm_dagster.inputs.config import validated
+from rnnm_dagster.inputs.definition import Definition
+from rnnm_dagster.inputs.roles import Header
+from rnnm_dagster.inputs.table import Rows, Table
+from rnnm_dagster.inputs.wording import did_you_mean, fold, listing, quote
+
+Names = Hashable | Iterable[Hashable]
+
+
+def fingerprint(campaign: Campaign) -> str:
+    """A hash that changes when the campaign's data does."""
+    return campaign.rows.fingerprint(campaign.definition)
+
+
+def load_customers(campaign: Campaign, previous_columns: Iterable[str] = ()) -> Loaded:
+    """Read, type and check the campaign's rows. The error has every problem that was found.
+
+    previous_columns: those in use at the last refresh, if the definition is the same. None may have vanished.
+    """
+    return examine(campaign, previous_columns).finish()
+
+
+def examine(campaign: Campaign, previous_columns: Iterable[str] = ()) -> Assembly:
+    """The columns that can be read, and the problems of the rest."""
+    table = campaign.rows.open(campaign.definition)
+    assembly = Assembly(table, campaign.definition)
+    header = Header(table)
+    present = set(header.keys)
+    vanished = [name for name in dict.fromkeys(previous_columns) if fold(name) not in present]
+    if vanished and not assembly.problems.messages:
+        assembly.problems.add(
+            f"{table.label} no longer has {listing(vanished)}, which the last refresh used. Restore that in the "
+            "export. If it is meant to go, list it under the campaign's `exclude`."
+        )
+    holdout = campaign.holdout_column
+    if holdout and fold(holdout.name) not in present:
+        hint = did_you_mean(holdout.name, table.names)
+        alone = len(holdout.campaigns) == 1
+        # One unreadable file must not fail the others, unless the name looks mistyped.
+        if alone or holdout.exists is False or (holdout.exists is None and hint):
+            others = "" if alone else ", and nor has any other table that it is set for"
+            assembly.problems.add(
+                f"{table.label} has no column {quote(holdout.name)} (holdout){others}.{hint} "
+                "Correct `holdout`, or remove it."
+            )
+        else:
+            assembly.notes += (f"No column {quote(holdout.name)}, so no holdout.{hint}",)
+    ghost = campaign.definition.ghost
+    if ghost and fold(ghost) not in present and assembly.arms and assembly.arms.holdout is not None:
+        hint = did_you_mean(ghost, table.names)
+        assembly.notes += (f"No column {quote(ghost)}, so the holdout is compared by intent to treat.{hint}",)
+    return assembly
+
+
+def customers_from_frame(
+    frame: pd.DataFrame,
+    *,
+    treatment: Hashable,
+    outcomes: Names,
+    covariates: Names,
+    treated: object = None,
+    control: object = None,
+    id: Hashable | None = None,
+    cluster: Hashable | None = None,
+    exact: Names = (),
+    segments: Names = (),
+    placebo: Hashable | None = None,
+    **keys: Any,
+) -> Customers:
+    """Type and check a frame as a file would be. Numeric columns are not copied.
+
+    Other keys of a campaign, such as `holdout`, `types` or `decimal`, are taken too.
+    """
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"The customers must be a pandas DataFrame, not a {type(frame).__name__}.")
+    single = {"treatment": treatment, "treated": treated, "control": control, "id": id}
+    single |= {"cluster": cluster, "placebo": placebo}
+    several = {"outcomes": outcomes, "covariates": covariates, "exact": exact, "segments": segments}
+    keys |= {key: str(value) for key, value in single.items() if value is not None}
+    keys |= {key: _names(value) for key, value in several.items()}
+    definition = validated(Definition, keys)
+    if not definition.outcomes or not (definition.covariates or definition.randomised):
+        raise InputError("Name at least one outcome, and one covariate: a column known before the campaign.")
+    if definition.holdout and fold(definition.holdout) not in {fold(str(name)) for name in frame.columns}:
+        raise InputError(f"The frame has no column {quote(definition.holdout)} (holdout).")
+    series = [column for _, column in frame.items()]
+    rows = Rows(len(frame), lambda position: from_series(series[position]), lambda row: f"position {row:,}")
+    table = Table("The frame", [str(name) for name in frame.columns], lambda positions: rows)
+    return Assembly(table, definition).finish().customers
+
+
+def _names(given: Names) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    return tuple(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))

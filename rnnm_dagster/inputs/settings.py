@@ -1,0 +1,78 @@
+"""The `settings` section of campaigns.yaml: what holds for the whole home."""
+
+from datetime import datetime
+from typing import Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from rnnm_dagster.inputs.wording import did_you_mean, quote
+from rnnm_dagster.matching.options import Options
+
+STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
+
+
+class Priors(BaseModel):
+    """Prior standard deviations of the bias model. One that is not set keeps the scale's default."""
+
+    model_config = STRICT
+
+    mean_sd: float | None = Field(None, gt=0, description="Of the average bias.")
+    attribute_sd: float | None = Field(None, gt=0, description="Of each attribute's effect on the bias.")
+    spread_sd: float | None = Field(None, gt=0, description="Of the bias's spread between campaigns.")
+
+
+class Settings(Options):
+    """The estimator's options, the bias model, and when and where a refresh runs."""
+
+    scale: Literal["relative", "additive", "log"] = Field(
+        "relative", description="The scale on which campaigns share their bias."
+    )
+    priors: Priors = Field(Priors(), description="Prior standard deviations of the bias model.")
+    schedule: str | None = Field("0 6 * * *", description="When to refresh, as cron. null turns it off.")
+    timezone: str = Field("UTC", description="The schedule's time zone, such as Europe/London.")
+    sensor: bool = Field(False, description="Also refresh when a file arrives or changes.")
+    freshness_hours: float = Field(26, gt=0, description="The published lift is overdue after this long.")
+    history_days: int = Field(730, ge=1, description="How long the lifts of past refreshes are kept.")
+    dask_address: str | None = Field(
+        None,
+        min_length=1,
+        description="A Dask scheduler to score and match on, such as tcp://127.0.0.1:8786.",
+    )
+    currency: str = Field("", max_length=8, description="A symbol that the report puts before money.")
+    simulated: bool = Field(False, description="The data is simulated, and the report says so.")
+
+    @property
+    def options(self) -> Options:
+        return Options(**self.model_dump(include=set(Options.model_fields)))
+
+    @field_validator("schedule")
+    @classmethod
+    def _cron(cls, schedule: str | None) -> str | None:
+        if schedule is None or schedule in ("@hourly", "@daily", "@weekly", "@monthly"):
+            return schedule
+        fields = schedule.split()
+        try:
+            # Cronsim also takes seconds and last weekdays, which Dagster's schedules do not.
+            if len(fields) != 5 or "W" in fields[2].upper():
+                raise CronSimError("Not five plain fields")
+            CronSim(schedule, datetime.now())
+        except CronSimError as error:
+            raise ValueError(
+                f"{quote(schedule)} is not a cron schedule ({str(error).lower()}). Give minute, hour, day, "
+                'month and weekday, such as "0 6 * * *", or null for no schedule'
+            ) from None
+        return " ".join(fields)
+
+    @field_validator("timezone")
+    @classmethod
+    def _zone(cls, timezone: str) -> str:
+        try:
+            ZoneInfo(timezone)
+        except (KeyError, ValueError, OSError):
+            hint = did_you_mean(timezone, available_timezones())
+            raise ValueError(
+                f"{quote(timezone)} is not a time zone.{hint} Use a name such as UTC or Europe/London"
+            ) from None
+        return timezone

@@ -1,0 +1,149 @@
+"""Where a campaign's rows come from: a file, a query, or its share of a table that holds many campaigns."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rnnm_dagster.errors import InputError
+from rnnm_dagster.inputs import limits
+from rnnm_dagster.inputs.cells import BadCell, Cells, Text, to_numpy
+from rnnm_dagster.inputs.definition import Definition, Spelling
+from rnnm_dagster.inputs.files import hash_file, open_file
+from rnnm_dagster.inputs.labels import read_labels
+from rnnm_dagster.inputs.reader import Reader
+from rnnm_dagster.inputs.roles import Header, assign_roles
+from rnnm_dagster.inputs.table import Request, Rows, Table
+from rnnm_dagster.inputs.wording import Problems
+
+
+class Source(Protocol):
+    def open(self, definition: Definition) -> Table: ...
+
+    def fingerprint(self, definition: Definition) -> str: ...
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    label: str
+
+    def open(self, definition: Definition) -> Table:
+        expected = [definition.treatment, *definition.outcomes, *definition.covariates[:20]]
+        return open_file(self.path, Request(self.label, expected, definition.encoding, definition.sheet))
+
+    def fingerprint(self, definition: Definition) -> str:
+        return hash_file(self.path, self.label)
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    url_env: str
+    label: str
+
+    def open(self, definition: Definition) -> Table:
+        from rnnm_dagster.inputs.sql import run_query
+
+        return run_query(self.sql, self.url_env, self.label)
+
+    def fingerprint(self, definition: Definition) -> str:
+        return _hash_rows(self.open(definition), definition)
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands for a campaign that is defined but cannot be reached, so that it fails and is not forgotten."""
+
+    reason: str
+
+    def open(self, definition: Definition) -> Table:
+        raise InputError(self.reason)
+
+    def fingerprint(self, definition: Definition) -> str:
+        raise InputError(self.reason)
+
+
+@dataclass(frozen=True)
+class Share:
+    """One campaign's rows of a table."""
+
+    table: Table
+    rows: NDArray[np.intp]
+    name: str
+
+    def open(self, definition: Definition) -> Table:
+        label = f"{self.table.label} ({self.name})"
+        return replace(
+            self.table, label=label, read=lambda positions: self.table.read(positions).only(self.rows)
+        )
+
+    def fingerprint(self, definition: Definition) -> str:
+        return _hash_rows(self.open(definition), definition)
+
+
+def split(table: Table, campaign_column: str, definition: Definition) -> dict[str, Share]:
+    """A share for each value of the column. The table is read once, for all of them."""
+    position = Header(table).require(campaign_column, "campaign_column")
+    wanted = sorted({position, *(column.position for column in assign_roles(table, definition, Problems()))})
+    table = _remembering(table)
+    reader = Reader(table, table.read(wanted), wanted, Spelling())
+    if not reader.rows.count:
+        raise InputError(f"{table.label} has a header and no rows. Check the export.")
+    with reader.cells(position) as cells:
+        names = read_labels(cells, most=limits.CAMPAIGNS)
+    reader.require(position, names.isna(), "Say which campaign the row belongs to, or remove it")
+    parts = np.split(np.argsort(names.codes, kind="stable"), np.cumsum(np.bincount(names.codes))[:-1])
+    return {name: Share(table, rows, name) for name, rows in zip(names.categories, parts, strict=True)}
+
+
+def _remembering(table: Table) -> Table:
+    kept: dict[int, Cells | BadCell] = {}
+    shapes: list[Rows] = []
+
+    def column(position: int) -> Cells:
+        if isinstance(cells := kept[position], BadCell):
+            raise cells
+        return cells
+
+    def read(positions: Sequence[int]) -> Rows:
+        if new := [position for position in positions if position not in kept]:
+            rows = table.read(new)
+            shapes[:] = [Rows(rows.count, column, rows.place)]
+            for position in new:
+                try:
+                    kept[position] = rows.column(position)
+                except BadCell as bad:
+                    kept[position] = bad
+        return shapes[0]
+
+    return replace(table, read=read)
+
+
+def _hash_rows(table: Table, definition: Definition) -> str:
+    """Of the columns in use, whatever the order of the rows, which a database does not keep."""
+    problems = Problems()
+    positions = sorted({column.position for column in assign_roles(table, definition, problems)})
+    problems.stop_if_any()
+    reader = Reader(table, table.read(positions), positions, definition)
+    digest = hashlib.sha256()
+    rows = np.zeros(reader.rows.count, np.uint64)
+    for position in positions:
+        digest.update(repr(table.names[position]).encode())
+        with reader.cells(position) as cells:
+            rows = pd.util.hash_array(rows ^ _hash_cells(cells))
+    digest.update(np.sort(rows).tobytes())
+    return digest.hexdigest()
+
+
+def _hash_cells(cells: Cells) -> NDArray[np.uint64]:
+    if isinstance(cells, Text):
+        return pd.util.hash_array(to_numpy(cells.values), categorize=False)[cells.codes]
+    # How narrow a column is depends on the other campaigns' rows, and must not show in the hash.
+    exact = cells.dtype.kind == "M" or (cells.dtype.kind in "iu" and np.abs(cells).max(initial=0) > 2**53)
+    return pd.util.hash_array(cells if exact else cells.astype(np.float64))

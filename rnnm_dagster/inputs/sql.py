@@ -1,0 +1,108 @@
+"""A query as a table. The database's URL is read from the environment, and appears in no message."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from rnnm_dagster.errors import InputError
+from rnnm_dagster.inputs import limits
+from rnnm_dagster.inputs.cells import Cells, from_arrow, from_values
+from rnnm_dagster.inputs.header import tidy
+from rnnm_dagster.inputs.table import Rows, Table
+
+_BATCH_VALUES = 500_000
+_CONNECT_SECONDS = 20
+
+# A stretch of one column. It stays as Python objects only where Arrow cannot hold it exactly.
+_Piece = pa.Array | Sequence[Any]
+
+
+def run_query(query: str, url_env: str, label: str) -> Table:
+    """Run the query in a transaction that is never committed."""
+    url = _url(url_env, label)
+    problem = f"cannot connect to the database in {url_env}"
+    try:
+        timeout = {"connect_timeout": _CONNECT_SECONDS} if url.get_backend_name() == "postgresql" else {}
+        with sa.create_engine(url, poolclass=sa.NullPool, connect_args=timeout).connect() as connection:
+            problem = "the query failed"
+            connection.execution_options(stream_results=True, no_parameters=True, postgresql_readonly=True)
+            return _collect(connection.exec_driver_sql(query.strip().rstrip(";")), label)
+    except InputError:
+        raise
+    except (ImportError, sa.exc.NoSuchModuleError):
+        cause = "its driver is not installed. For PostgreSQL, install rnnm-dagster[postgres]"
+    except (sa.exc.SQLAlchemyError, ValueError, TypeError) as error:
+        cause = _without_secrets(str(getattr(error, "orig", error)), url)
+    # Raised out here, so that the driver's error, which may quote the URL, is not chained to it.
+    raise InputError(f"{label}: {problem}: {cause}.")
+
+
+def _url(url_env: str, label: str) -> sa.URL:
+    example = "such as postgresql://user:password@host/database"
+    if not (given := os.environ.get(url_env, "").strip()):
+        raise InputError(
+            f"{label}: the environment variable {url_env} is not set. Set it to a URL {example}."
+        )
+    try:
+        url = sa.make_url(given)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    # An @ in the password would pass the rest of it off as the host.
+    if url is None or "@" in (url.host or ""):
+        raise InputError(f"{label}: {url_env} is not a URL {example}. In a password, write @ as %40.")
+    return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
+
+
+def _without_secrets(message: str, url: sa.URL) -> str:
+    line = message.strip().partition("\n")[0]
+    line = re.sub(r"(connection to server (at|on) .*? failed: *)|(connection failed: *)", "", line)
+    # A failed cast quotes a customer's value.
+    line = re.sub(r': ".*"$', "", line)
+    secrets = [url.password, url.username, url.host, url.database, *url.normalized_query.values()]
+    words = [
+        word for secret in secrets if secret for word in ([secret] if isinstance(secret, str) else secret)
+    ]
+    for word in sorted(words, key=len, reverse=True):
+        line = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "***", line)
+    return line.rstrip(".")[:300]
+
+
+def _collect(result: sa.CursorResult[Any], label: str) -> Table:
+    if not result.returns_rows:
+        raise InputError(f"{label}: the statement returns no table. Write a SELECT with a row per customer.")
+    names = list(result.keys())
+    pieces: list[list[_Piece]] = [[] for _ in names]
+    count = 0
+    for batch in result.partitions(max(1, _BATCH_VALUES // max(1, len(names)))):
+        count += len(batch)
+        limits.check_size(label, count, len(names))
+        for column, values in zip(pieces, zip(*batch, strict=True), strict=True):
+            column.append(_pack(values))
+    return Table(label, tidy(names), lambda positions: Rows(count, lambda position: _join(pieces[position])))
+
+
+def _pack(values: Sequence[Any]) -> _Piece:
+    if len(set(map(type, values)) - {type(None)}) > 1:
+        return values
+    try:
+        packed = pa.array(values)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return values
+    if isinstance(packed.type, pa.BaseExtensionType):
+        return values
+    small = pa.types.is_int64(packed.type) and all(
+        abs(v or 0) < 128 for v in pc.min_max(packed).as_py().values()
+    )
+    return packed.cast(pa.int8()) if small else packed
+
+
+def _join(pieces: list[_Piece]) -> Cells:
+    if all(isinstance(piece, pa.Array) for piece in pieces) and len({piece.type for piece in pieces}) == 1:  # type: ignore[union-attr]
+        return from_arrow(pa.chunked_array(pieces))
+    lists = (piece.to_pylist() if isinstance(piece, pa.Array) else piece for piece in pieces)
+    return from_values([value for values in lists for value in values])

@@ -1,0 +1,75 @@
+"""How names are compared, and how problems are put to the user."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rnnm_dagster.errors import InputError
+
+_GAPS = re.compile(r"[\s_]+")
+_SHOWN = 10
+
+
+def fold(name: str) -> str:
+    """A name without what people vary: case, padding, spaces for underscores, and how accents are stored."""
+    return _GAPS.sub("_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def quote(value: object) -> str:
+    """A user's text in quotes, on one line and cut short."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(value)[:61])
+    return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
+
+
+def listing(values: Sequence[object], most: int = 12) -> str:
+    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(quote, values[:most])) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known name. Empty when none is near."""
+    by_key = {fold(candidate): candidate for candidate in known}
+    near = difflib.get_close_matches(fold(name), by_key, n=1, cutoff=0.7)
+    return f" Did you mean {quote(by_key[near[0]])}?" if near else ""
+
+
+class InputProblems(InputError):
+    """Several problems found together. The message has the first few, and `messages` has them all."""
+
+    def __init__(self, *messages: str) -> None:
+        super().__init__(*messages)
+        self.messages = messages
+
+    def __str__(self) -> str:
+        hidden = len(self.messages) - _SHOWN
+        rest = [f"And {hidden:,} more, which `rnnm validate` lists."] if hidden > 0 else []
+        return "\n".join([*self.messages[:_SHOWN], *rest])
+
+
+class Problems:
+    """Gathers problems, so that a user learns of them all in one go."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    def add(self, *messages: str) -> None:
+        self.messages.extend(message for message in messages if message not in self.messages)
+
+    @contextmanager
+    def gather(self) -> Iterator[None]:
+        try:
+            yield
+        except InputProblems as error:
+            self.add(*error.messages)
+        except InputError as error:
+            self.add(str(error))
+
+    def stop_if_any(self) -> None:
+        if self.messages:
+            raise InputProblems(*self.messages)
