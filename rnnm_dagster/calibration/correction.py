@@ -1,0 +1,160 @@
+"""`correct_bias`: every step of the calibration in one call."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from rnnm_dagster.calibration.discrepancy import discrepancy_table
+from rnnm_dagster.calibration.frames import stack
+from rnnm_dagster.calibration.lift import LIFT, corrected_lift
+from rnnm_dagster.calibration.money import Money, value_campaigns
+from rnnm_dagster.calibration.planning import plan_holdouts
+from rnnm_dagster.calibration.portfolio import Portfolio, prepare_portfolio
+from rnnm_dagster.calibration.posterior import fit_posterior, to_arviz
+from rnnm_dagster.calibration.validation import CHECKS, convergence_checks, validate_correction
+from rnnm_dagster.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.figure import Figure
+
+SHOWN_ROWS = 30
+_STYLE: dict[str, Any] = {
+    "index": False,
+    "na_rep": "",
+    "max_rows": SHOWN_ROWS,
+    "float_format": "{:.4g}".format,
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Correction:
+    """The corrected lifts and the evidence for them. Frames have an outcome column if the input had one.
+
+    lift: see `corrected_lift`. discrepancy: see `discrepancy_table`.
+    draws, parameters, diagnostics: see `Posterior`.
+    leave_one_out, accuracy, prior_predictive, sensitivity, checks: see `Validation`.
+    """
+
+    lift: pd.DataFrame
+    discrepancy: pd.DataFrame
+    draws: pd.DataFrame
+    parameters: pd.DataFrame
+    diagnostics: pd.DataFrame
+    leave_one_out: pd.DataFrame
+    accuracy: pd.DataFrame
+    prior_predictive: pd.DataFrame
+    sensitivity: pd.DataFrame
+    checks: pd.DataFrame
+    portfolio: Portfolio
+    seed: int
+
+    def to_frame(self) -> pd.DataFrame:
+        """The lifts beside the estimates that they were made from. A holdout that is not used is left out."""
+        rows = self.portfolio.rows
+        estimates = rows[["naive_att", "obs_att", "obs_se"]]
+        return self.lift.join([estimates, rows[["holdout_att", "holdout_se"]].where(rows["tested"], axis=0)])
+
+    def to_arviz(self, outcome: str | None = None) -> "xarray.Dataset":
+        """The draws of one outcome, for `arviz.summary` and the like."""
+        return to_arviz(self.draws, outcome)
+
+    def plot(self, outcome: str | None = None) -> "Figure":
+        """A forest plot of one outcome: the first, unless named."""
+        from rnnm_dagster.plots.portfolio import plot_correction
+
+        known = self.portfolio.rows["outcome"]
+        chosen = known == (known.iloc[0] if outcome is None else outcome)
+        if not chosen.any():
+            raise InputError(f'"{outcome}" is not one of the outcomes in this correction.')
+        return plot_correction(self.to_frame()[chosen])
+
+    def money(self, economics: pd.DataFrame, *, overlap: float | None = None) -> Money:
+        """What the lifts are worth; see `value_campaigns`. Needs outcome and n_treated columns."""
+        if "outcome" not in self.lift:
+            raise InputError(
+                'Money needs to know which outcome is which. Give campaigns an "outcome" column.'
+            )
+        return value_campaigns(self.portfolio, self.draws, economics, overlap=overlap, seed=self.seed)
+
+    def plan(self, steps: int = 5) -> pd.DataFrame:
+        """The best next holdouts; see `plan_holdouts`. The campaigns need n_treated and n_control columns."""
+        plan = plan_holdouts(self.portfolio, steps=steps)
+        return plan if "outcome" in self.lift else plan.drop(columns="outcome")
+
+    def __repr__(self) -> str:
+        table = self._table().to_string(**_STYLE)
+        return "\n".join([self._heading(), table, *self._notes()])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<li>{escape(note)}</li>" for note in self._notes())
+        return f"<p><b>{self._heading()}</b></p>{self._table().to_html(**_STYLE)}<ul>{notes}</ul>"
+
+    def _heading(self) -> str:
+        grades = ", ".join(
+            f"{count} {grade}" for grade, count in self.lift["evidence"].value_counts().items()
+        )
+        return f"Lift per exposed customer, with 95% intervals ({grades})"
+
+    def _table(self) -> pd.DataFrame:
+        return self.to_frame().filter(["campaign", "outcome", "obs_att", "holdout_att", *LIFT, "evidence"])
+
+    def _notes(self) -> list[str]:
+        notes = []
+        for column in ("reason", "unlike_tested"):
+            for text, campaigns in self.lift.groupby(column, sort=False)["campaign"].unique().items():
+                more = f" and {len(campaigns) - 3:,} more" if len(campaigns) > 3 else ""
+                notes.append(f"{', '.join(map(str, campaigns[:3]))}{more}: {text}")
+        for outcome in self.portfolio.trained:
+            if outcome.scale.note:
+                name = f"{outcome.name}: " if outcome.name else ""
+                notes.append(f"{name}{outcome.scale.note} The scale is {outcome.scale.name}.")
+        for check in self.checks.to_dict("records"):
+            if not check["passed"]:
+                notes.append(
+                    f"{check['outcome']}: {check['verdict']}" if "outcome" in check else check["verdict"]
+                )
+        return notes[:SHOWN_ROWS]
+
+
+def correct_bias(
+    campaigns: pd.DataFrame,
+    *,
+    attributes: Sequence[str] = (),
+    scale: str = "relative",
+    priors: Mapping[str, float] | None = None,
+    seed: int = 0,
+) -> Correction:
+    """Learn the bias of observational estimates from the campaigns that have a holdout, and correct them all.
+
+    campaigns has a row per campaign (and per `outcome`, if it has that column):
+        campaign, obs_att, obs_se, treated_mean (which the additive scale can do without);
+        holdout_att, holdout_se: empty without a holdout; holdout_cov: their covariance with obs_att.
+    and optionally:
+        randomised: True for an experiment, whose lift is holdout_att if given and obs_att if not;
+        withheld: why the observational estimate is not to be used;
+        holdout_fault: why the holdout, or the randomisation, is not to be used at all;
+        holdout_mismatch: why a sound holdout measures something else than obs_att, and so must not train;
+        n_treated, n_control, outcome_sd: for `.money()` and `.plan()`; naive_att: for `.plot()`.
+    attributes: columns of numbers or categories on which the bias may depend.
+    scale: `relative` (to the matched baseline), `additive` or `log`.
+    priors: any of mean_sd, attribute_sd and spread_sd; in the outcome's unit on the additive scale.
+    """
+    portfolio = prepare_portfolio(campaigns, attributes=attributes, scale=scale, priors=priors)
+    if portfolio.rows.empty:
+        raise InputError("campaigns has no rows. Give it a row per campaign.")
+    posterior = fit_posterior(portfolio, seed=seed)
+    validation = validate_correction(portfolio)
+    frames = {
+        "lift": corrected_lift(portfolio, posterior.draws),
+        "discrepancy": discrepancy_table(portfolio),
+        **vars(posterior),
+        **vars(validation),
+        "checks": stack([convergence_checks(posterior.diagnostics), validation.checks], CHECKS),
+    }
+    if "outcome" not in campaigns:
+        frames = {name: frame.drop(columns="outcome") for name, frame in frames.items()}
+    return Correction(**frames, portfolio=portfolio, seed=seed)

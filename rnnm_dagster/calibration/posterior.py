@@ -1,0 +1,149 @@
+"""Sampling the bias model of each outcome: draws, their diagnostics, and the way back into ArviZ."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from rnnm_dagster.calibration.frames import Floats, stack
+from rnnm_dagster.calibration.portfolio import Outcome, Portfolio
+from rnnm_dagster.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray
+
+# Tried in turn until a fit converges. Draws and tuning steps are per chain.
+EFFORTS: tuple[dict[str, Any], ...] = (
+    {"draws": 2500, "tune": 500, "target_accept": 0.9},
+    {"draws": 5000, "tune": 3000, "target_accept": 0.99},
+)
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+
+DRAWS = ["outcome", "parameter", "chain", "draw", "value"]
+PARAMETERS = [
+    "outcome",
+    "parameter",
+    "mean",
+    "sd",
+    "low",
+    "high",
+    "prior_sd",
+    "r_hat",
+    "ess_bulk",
+    "ess_tail",
+]
+DIAGNOSTICS = [
+    *("outcome", "scale", "scale_note", "n_holdouts", "mean_sd", "attribute_sd", "spread_sd"),
+    *("r_hat", "ess_bulk", "ess_tail", "divergences", "attempts", "converged"),
+]
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The fits of the outcomes that have a holdout to learn from. Values are on each outcome's model scale.
+
+    draws: outcome, parameter, chain, draw, value. A parameter is `mean`, `spread`, `attribute[name]` or
+        `attribute[name=level]`. A fit that did not converge has no draws.
+    parameters: outcome, parameter, mean, sd, low, high (95%), prior_sd, r_hat, ess_bulk, ess_tail.
+    diagnostics: a row per outcome: scale, scale_note (why it is not the one asked for), n_holdouts, the
+        priors mean_sd, attribute_sd and spread_sd, the worst r_hat, ess_bulk and ess_tail, divergences,
+        attempts and converged.
+    """
+
+    draws: pd.DataFrame
+    parameters: pd.DataFrame
+    diagnostics: pd.DataFrame
+
+
+def fit_posterior(portfolio: Portfolio, *, seed: int = 0) -> Posterior:
+    """Sample every outcome's model. With no holdout to learn from, PyMC is not even imported."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed is {seed!r}, but must be a whole number, zero or more.")
+    fits = [_fit(outcome, int(seed)) for outcome in portfolio.trained]
+    return Posterior(
+        stack((fit.draws for fit in fits), DRAWS),
+        stack((fit.parameters for fit in fits), PARAMETERS),
+        stack((fit.diagnostics for fit in fits), DIAGNOSTICS),
+    )
+
+
+def _fit(outcome: Outcome, seed: int) -> Posterior:
+    from rnnm_dagster.calibration.sampler import sample_spread
+
+    model, names = outcome.model, [*outcome.terms, "spread"]
+    rng = np.random.default_rng(seed)
+    for attempts, effort in enumerate(EFFORTS, start=1):  # noqa: B007
+        spread, divergences = sample_spread(model, int(rng.integers(1, 2**31)), **effort)
+        terms = model.draw_terms(spread.ravel(), rng)
+        values = np.concatenate([terms.T.reshape(-1, *spread.shape), spread[None]])
+        parameters = pd.DataFrame(map(_summary, values)).assign(
+            outcome=outcome.name, parameter=names, prior_sd=[*model.term_sd, model.priors.spread_sd]
+        )
+        worst = {
+            "r_hat": parameters["r_hat"].max(skipna=False),
+            **parameters[["ess_bulk", "ess_tail"]].min(skipna=False),
+        }
+        mixed = worst["r_hat"] <= MAX_R_HAT and worst["ess_bulk"] >= MIN_ESS and worst["ess_tail"] >= MIN_ESS
+        if converged := bool(mixed and divergences == 0):
+            break
+    diagnostics = pd.DataFrame([worst | asdict(model.priors)]).assign(
+        outcome=outcome.name,
+        scale=outcome.scale.name,
+        scale_note=outcome.scale.note,
+        n_holdouts=len(model.discrepancy),
+        divergences=divergences,
+        attempts=attempts,
+        converged=converged,
+    )
+    if not converged:
+        return Posterior(pd.DataFrame(), pd.DataFrame(), diagnostics)
+    index = pd.MultiIndex.from_product([names, *map(range, spread.shape)], names=DRAWS[1:4])
+    draws = index.to_frame(index=False).assign(outcome=outcome.name, value=values.ravel())
+    return Posterior(draws, parameters, diagnostics)
+
+
+def _summary(values: Floats) -> dict[str, float]:
+    """values: (chains, draws)."""
+    import arviz as az
+
+    low, high = np.quantile(values, [0.025, 0.975])
+    return {
+        "mean": values.mean(),
+        "sd": values.std(),
+        "low": low,
+        "high": high,
+        "r_hat": float(az.rhat(values)),
+        "ess_bulk": float(az.ess(values, method="bulk")),
+        "ess_tail": float(az.ess(values, method="tail", prob=(0.05, 0.95))),
+    }
+
+
+def draws_of(draws: pd.DataFrame, outcome: str, parameters: Sequence[str]) -> Floats | None:
+    """(samples, parameters) from the long frame, in any row order; None if the outcome has no draws."""
+    rows = draws[(draws["outcome"] == outcome) & draws["parameter"].isin(parameters)]
+    if rows.empty:
+        return None
+    return rows.pivot(index=["chain", "draw"], columns="parameter", values="value")[
+        list(parameters)
+    ].to_numpy()
+
+
+def to_arviz(draws: pd.DataFrame, outcome: str | None = None) -> "xarray.Dataset":
+    """One outcome's stored draws as the dataset that ArviZ's functions take."""
+    import xarray
+
+    if draws.empty:
+        raise InputError("There are no draws: no holdout trains the model, or its fit did not converge.")
+    if "outcome" in draws:
+        known = list(draws["outcome"].unique())
+        if outcome not in known and (outcome is not None or len(known) > 1):
+            raise InputError(f"Name one of the outcomes that have draws: {', '.join(map(str, known))}.")
+        draws = draws[draws["outcome"] == (outcome or known[0])]
+    wide = draws.pivot(index=["chain", "draw"], columns="parameter", values="value")
+    # ArviZ puts the dataset in a tree, which reads a slash in a name as a path.
+    wide = wide.rename(columns=lambda name: name.replace("/", "∕"))
+    return xarray.Dataset.from_dataframe(wide)
