@@ -9,5 +9,7 @@ for variable in ("RNNM_HOME", "RNNM_DATABASE_URL", "DAGSTER_HOME", "FORCE_COLOR"
 os.environ["MPLBACKEND"] = "agg"
 
 # A first call compiles kernels, so a deadline would fail on a cold cache or a busy machine.
-settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("seeded")

@@ -31,21 +31,22 @@ def write_portfolio(
     seed: int = 0,
     confounding: float = 1.0,
     settings: Mapping[str, Any] | None = None,
+    subfolder: str = "campaigns",
     progress: Callable[[int, int], None] | None = None,
     **scenario: Any,
 ) -> pd.DataFrame:
-    """Write campaigns.yaml and a Parquet file per campaign into `folder`, and return the truth.
+    """Write campaigns.yaml into `folder` and a Parquet file per campaign into its `subfolder`.
 
     The first `holdouts` campaigns have a holdout, some with ghost ads. `confounding` scales the hidden
     confounding, `settings` go into campaigns.yaml, and other keywords fix a field of `Scenario` for every
     campaign. A campaign does not depend on how many follow it.
 
-    The truth has a row per campaign and outcome: att, population_att, baseline, hidden and has_holdout.
+    Returns the truth by campaign and outcome: att, population_att, baseline, hidden and has_holdout.
     """
     if not 0 <= holdouts <= campaigns:
         raise InputError(f"holdouts is {holdouts}, but must be between 0 and campaigns ({campaigns}).")
     home = Home(Path(folder))
-    (home.root / "campaigns").mkdir(parents=True, exist_ok=True)
+    (home.root / subfolder).mkdir(parents=True, exist_ok=True)
     entries, truth = [], []
     for number in range(campaigns):
         rng = np.random.default_rng([seed, number])
@@ -57,7 +58,7 @@ def write_portfolio(
         campaign = simulate_campaign(customers=customers, seed=int(rng.integers(2**63)), **plan)
 
         name = _name(number)
-        entry: dict[str, Any] = {"name": name, "file": f"campaigns/{name}.parquet"}
+        entry: dict[str, Any] = {"name": name, "file": f"{subfolder}/{name}.parquet"}
         campaign.frame.to_parquet(home.root / entry["file"], index=False)
         if "holdout" in campaign.frame:
             entry |= {"holdout": "holdout", "holdout_share": plan["holdout_share"]}
@@ -92,7 +93,8 @@ def write_portfolio(
         "revenue": "revenue",
         "margin": _MARGIN,
     }
-    config = {"settings": dict(settings or {}), "defaults": defaults, "campaigns": entries}
+    settings = {"simulated": True, "currency": "$", **(settings or {})}
+    config = {"settings": settings, "defaults": defaults, "campaigns": entries}
     text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
     home.config.write_text(_HEADER + text, encoding="utf-8")
     return pd.DataFrame(truth)

@@ -1,0 +1,123 @@
+"""`rnnm init` and `rnnm validate`: starting a home, and checking it."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rnnm_dagster.cli.arguments import AsJson, HomeFolder
+from rnnm_dagster.cli.terminal import command_for, complain, say, show_json, show_table
+from rnnm_dagster.cli.ui import only_server
+from rnnm_dagster.errors import RnnmError
+from rnnm_dagster.home import Home
+
+if TYPE_CHECKING:
+    from rnnm_dagster.inputs.validation import Validation
+
+_ALIKE_SHOWN = 8
+
+
+def init(
+    file: Annotated[Path | None, typer.Argument(help="A campaign's file, to draft from its columns.")] = None,
+    home_folder: HomeFolder = None,
+) -> None:
+    """Start a campaigns.yaml, for you to confirm."""
+    from rnnm_dagster.inputs.config import json_schema
+    from rnnm_dagster.inputs.draft import SCHEMA_FILE, STARTER, draft_config
+    from rnnm_dagster.simulation.demo import DEMO_FOLDER, is_untouched_demo, remove_demo
+
+    home = Home.find(home_folder)
+    replaces_demo = is_untouched_demo(home)
+    if home.config.exists() and not replaces_demo:
+        raise RnnmError(
+            f"{home.config} already exists. Add the campaign to it, or start another with --home."
+        )
+    if replaces_demo and file and file.resolve().is_relative_to(home.root / DEMO_FOLDER):
+        raise RnnmError(f"{file} is part of the demo, which this would replace. Choose another --home.")
+    text = draft_config(file, home) if file else STARTER
+    if replaces_demo:
+        with only_server(home):
+            remove_demo(home)
+        say("Removed the simulated demo. `rnnm demo --home demo` makes it again.")
+    (home.root / "campaigns").mkdir(parents=True, exist_ok=True)
+    (home.root / SCHEMA_FILE).write_text(json_schema(), encoding="utf-8")
+    home.config.write_text(text, encoding="utf-8")
+    say(f"Wrote {home.config}")
+    say(
+        "Confirm each guess in it."
+        if file
+        else "Put your files in campaigns/ beside it, and name their columns."
+    )
+    say(f"Then run `{command_for('validate', home)}` and `{command_for('refresh', home)}`.")
+
+
+def validate(
+    home_folder: HomeFolder = None,
+    every_column: Annotated[
+        bool, typer.Option("--all", help="List every column, also where many were read alike.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Report every problem in a home, and how each column was understood."""
+    from rnnm_dagster.cli.progress import steps
+    from rnnm_dagster.inputs.validation import validate_home
+    from rnnm_dagster.inputs.wording import counted
+
+    home = Home.find(home_folder)
+    step = "Reading campaigns"
+    with steps(step) as tracker:
+        validation = validate_home(home, lambda done, total: tracker.show(step, done, total))
+    if as_json:
+        show_json({"ok": validation.ok, **vars(validation)})
+    else:
+        _show_columns(validation, every_column)
+        _show_campaigns(validation)
+    for problem in validation.problems:
+        complain(problem)
+    if not validation.ok:
+        raise RnnmError(f"{counted(len(validation.problems), 'problem')} to put right.")
+    if not as_json:
+        campaigns = counted(len(validation.campaigns), "campaign")
+        say(f"No problems in {campaigns} and {counted(validation.lift_tests, 'lift test')}.", "green")
+
+
+def _show_columns(validation: "Validation", every_column: bool) -> None:
+    """Campaigns whose columns were read alike share a table, with their missing values added up."""
+    from rnnm_dagster.inputs.wording import listing
+
+    alike = defaultdict(list)
+    for campaign in validation.campaigns:
+        if len(campaign.columns):
+            alike[campaign.columns.drop(columns="missing").to_csv()].append(campaign)
+    for campaigns in alike.values():
+        columns = campaigns[0].columns.assign(
+            missing=sum(campaign.columns["missing"] for campaign in campaigns)
+        )
+        rows = []
+        for (role, kind, understood), same in columns.groupby(["role", "kind", "understood"], sort=False):
+            counts = list(zip(same["column"], same["missing"], strict=True))
+            if len(counts) > _ALIKE_SHOWN and not every_column:
+                counts[1:] = [(f"and {len(counts) - 1:,} more", same["missing"].iloc[1:].sum())]
+            rows += [(name, role, kind, understood, f"{missing:,}") for name, missing in counts]
+        title = f"Columns of {listing([campaign.name for campaign in campaigns])}"
+        show_table(title, ["column", "role", "kind", "read as", ">missing"], rows)
+
+
+def _show_campaigns(validation: "Validation") -> None:
+    rows = [
+        (
+            campaign.name,
+            *(
+                f"{n:,}"
+                for n in (campaign.n_treated, campaign.n_control, campaign.n_holdout, campaign.left_out)
+            ),
+            "has problems" if campaign.problems else "experiment" if campaign.randomised else "ok",
+        )
+        for campaign in validation.campaigns
+    ]
+    if rows:
+        show_table("Customers", ["campaign", ">exposed", ">unexposed", ">holdout", ">other arms", ""], rows)
+    for campaign in validation.campaigns:
+        for remark in campaign.notes:
+            say(f"{campaign.name}: {remark}")

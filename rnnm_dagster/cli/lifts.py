@@ -1,0 +1,106 @@
+"""The published results as tables that fit 80 columns."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from rnnm_dagster.cli.terminal import figure, say, show_table
+
+Tables = Mapping[str, pd.DataFrame]
+_KEY = ["campaign", "outcome"]
+
+
+def lift_frame(tables: Tables) -> pd.DataFrame:
+    """Each published lift, beside the naive and the matched figure."""
+    return (
+        tables["corrected_lift"]
+        .merge(tables["median_att"][[*_KEY, "naive_att", "att"]], on=_KEY, how="left")
+        .merge(tables["raw_campaigns"][[*_KEY, "binary"]], on=_KEY, how="left")
+    )
+
+
+def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
+    """With the `truth` of a simulated portfolio, each estimate is set against it."""
+    lifts = lift_frame(tables)
+    if tables["refreshes"].sort_values("refresh_id")["simulated"].iloc[-1]:
+        say("SIMULATED DATA: no real campaign is described here.\n", "bold yellow")
+    if lifts.empty:
+        say("No campaign has a result yet.")
+        return
+    if truth is not None:
+        lifts = lifts.merge(truth[[*_KEY, "has_holdout"]].assign(true=truth["att"]), on=_KEY)
+    for outcome, rows in lifts.groupby("outcome"):
+        _show_outcome(str(outcome), rows)
+    _show_money(tables["campaign_money"], set(lifts["campaign"][lifts["stale"]]))
+    _show_caveats(lifts, tables)
+
+
+def _show_outcome(outcome: str, lifts: pd.DataFrame) -> None:
+    binary = bool(lifts["binary"].all())
+    figures = lifts.filter(["naive_att", "att", "lift", "lift_low", "lift_high", "true"]) * (
+        100 if binary else 1
+    )
+    spec = _format_for(figures)
+    # The matched figure of a withheld lift is the very number that the data cannot support.
+    figures["att"] = figures["att"].where(lifts["evidence"] != "withheld")
+    cells = figures.map(figure, spec=spec)
+    columns = {
+        "campaign": lifts["campaign"] + np.where(lifts["stale"], " (stale)", ""),
+        ">naive": cells["naive_att"],
+        ">matched": cells["att"],
+        ">corrected" if "true" in lifts else ">lift": cells["lift"],
+        ">95% interval": (cells["lift_low"] + " to " + cells["lift_high"]).where(cells["lift"] != "", ""),
+    }
+    if "true" in lifts:
+        columns |= {">true": cells["true"], "holdout": np.where(lifts["has_holdout"], "yes", "")}
+    else:
+        columns["evidence"] = lifts["evidence"]
+    rows = list(zip(*columns.values(), strict=True))
+    if "true" in lifts:
+        figures = figures.dropna()
+        misses = figures[["naive_att", "att", "lift"]].sub(figures["true"], axis="index")
+        errors = [figure(error, spec.lstrip("+")) for error in np.sqrt((misses**2).mean())]
+        covered = figures["true"].between(figures["lift_low"], figures["lift_high"]).sum()
+        rows += [("",), ("typical error", *errors, f"{covered} of {len(figures)} hold it")]
+    show_table(
+        f"Lift in {outcome}, {'in percentage points' if binary else 'per exposed customer'}", [*columns], rows
+    )
+
+
+def _format_for(figures: pd.DataFrame) -> str:
+    """The same decimals throughout, enough for three digits of a typical figure."""
+    sizes = figures.abs().to_numpy().ravel()
+    sizes = sizes[sizes > 0]
+    decimals = 2 - math.floor(math.log10(np.median(sizes))) if len(sizes) else 0
+    return f"+,.{max(decimals, 0)}f" if decimals <= 5 and sizes.max(initial=0) < 1e7 else "+.2e"
+
+
+def _show_money(money: pd.DataFrame, stale: set[str]) -> None:
+    rows = [
+        (
+            row.campaign + " (stale)" * (row.campaign in stale),
+            f"{row.cost:,.0f}",
+            f"{row.profit:+,.0f}",
+            f"{row.profit_low:+,.0f} to {row.profit_high:+,.0f}",
+            row.verdict,
+        )
+        for row in money[money["verdict"].notna()].itertuples()
+    ]
+    if rows:
+        show_table("Did it pay?", ["campaign", ">cost", ">profit", ">95% interval", "verdict"], rows)
+
+
+def _show_caveats(lifts: pd.DataFrame, tables: Tables) -> None:
+    """Each reason once, with the lifts that it concerns."""
+    checks = pd.concat([tables[name] for name in ("matching_checks", "holdout_checks", "model_checks")])
+    for column in ("reason", "unlike_tested"):
+        for reason, rows in lifts.groupby(column):
+            names = [f"{row.campaign} ({row.outcome})" for row in rows.itertuples()]
+            more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+            say(f"{', '.join(names[:3])}{more}: {reason}", "yellow")
+    warnings = checks["name"][~checks["passed"] & ~checks["blocking"]].value_counts()
+    if len(warnings):
+        counts = ", ".join(f"{str(name).replace('_', ' ')} ({count})" for name, count in warnings.items())
+        say(f"Checks that warn: {counts}. The report explains each.", "yellow")

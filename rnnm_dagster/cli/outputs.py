@@ -1,0 +1,167 @@
+"""Commands that show or save what the last refresh found. None of them estimates anything anew."""
+
+import webbrowser
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rnnm_dagster.cli.arguments import AsJson, Force, HomeFolder
+from rnnm_dagster.cli.terminal import complain, figure, say, show_json, show_table
+from rnnm_dagster.errors import InputError, RnnmError
+from rnnm_dagster.home import Home
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def results(home_folder: HomeFolder = None, as_json: AsJson = False) -> None:
+    """Show the published lifts."""
+    from rnnm_dagster.cli.lifts import lift_frame, show_results
+
+    tables = _published(Home.find(home_folder))
+    if as_json:
+        show_json(
+            {
+                "lifts": lift_frame(tables),
+                "money": tables["campaign_money"],
+                "status": tables["campaign_status"],
+            }
+        )
+        return
+    show_results(tables)
+    say(f"Refreshed {tables['refreshes']['refreshed_at'].max():%Y-%m-%d %H:%M} UTC.")
+    for row in tables["campaign_status"].query("status == 'failed'").itertuples():
+        complain(f"{row.campaign} failed: {row.reason}")
+
+
+def report(
+    home_folder: HomeFolder = None,
+    output: Annotated[
+        Path | None, typer.Option(help="Where to write: warehouse/report.html unless set.")
+    ] = None,
+    show: Annotated[bool, typer.Option("--open", help="Open it in the browser.")] = False,
+    force: Force = False,
+) -> None:
+    """Write the report, one HTML file that needs no network."""
+    from rnnm_dagster.report.page import render_report
+    from rnnm_dagster.warehouse.publish import write_report
+
+    home = Home.find(home_folder)
+    html = render_report(_published(home))
+    if output:
+        _make_room(output, force).write_text(html, encoding="utf-8")
+    else:
+        write_report(home, html)
+    path = (output or home.report).resolve()
+    say(f"Wrote {path}")
+    if show:
+        webbrowser.open(path.as_uri())
+
+
+def plan(
+    home_folder: HomeFolder = None,
+    outcome: Annotated[str | None, typer.Option(help="Plan for this outcome alone.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say which campaigns should get the next holdouts, how large, and at what cost."""
+    from rnnm_dagster.inputs.wording import listing, quote
+
+    tables = _published(Home.find(home_folder))
+    ranks = tables["holdout_plan"]
+    if outcome is not None:
+        known = sorted(set(tables["corrected_lift"]["outcome"]))
+        if outcome not in known:
+            raise InputError(f"--outcome is {quote(outcome)}, but the outcomes are {listing(known)}.")
+        ranks = ranks[ranks["outcome"] == outcome]
+    if as_json:
+        show_json({"plan": ranks})
+        return
+    if ranks.empty:
+        say("Nothing to plan: no campaign has a lift that another holdout would narrow.")
+        return
+    headers = [">", "campaign", ">withhold", ">customers", ">narrows by", ">with earlier", ">forgone"]
+    for name, rows in ranks.groupby("outcome"):
+        cells = [
+            (
+                str(row.rank),
+                row.campaign,
+                f"{row.holdout_share:.0%}",
+                f"{row.holdout_size:,}",
+                f"{row.narrowing:.1%}",
+                f"{row.cumulative_narrowing:.1%}",
+                figure(row.forgone, ",.0f"),
+            )
+            for row in rows.itertuples()
+        ]
+        basis = "" if rows["calibrated"].all() else " (none yet, so this rests on the priors)"
+        show_table(f"Next holdouts for {name}{basis}", headers, cells)
+    say(
+        "Each holdout narrows the whole portfolio's intervals, given that those above it are run. "
+        "Forgone is how much of the outcome is lost by withholding, at today's lift."
+    )
+
+
+def export(
+    path: Annotated[
+        Path,
+        typer.Argument(help="NAME.xlsx for every table, NAME.csv for the lifts, or a folder for CSV files."),
+    ],
+    home_folder: HomeFolder = None,
+    force: Force = False,
+) -> None:
+    """Save the published results for a spreadsheet."""
+    from rnnm_dagster.report.export import export as save
+
+    written = save(_published(Home.find(home_folder)), _make_room(path, force))
+    say(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} files in {path}")
+
+
+def audit(
+    campaign: Annotated[str, typer.Argument(help="The campaign's name.")],
+    path: Annotated[Path, typer.Argument(help="The .csv or .parquet file to write.")],
+    home_folder: HomeFolder = None,
+    pairs: Annotated[
+        bool, typer.Option("--pairs", help="Who was matched to whom, in place of weights.")
+    ] = False,
+    outcome: Annotated[
+        str | None, typer.Option(help="The outcome of the pairs: the first unless set.")
+    ] = None,
+    projection: Annotated[
+        int | None, typer.Option(min=0, help="The projection of the pairs: 0 unless set.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Save a campaign's match weights or pairs, by customer id."""
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"{path}: end the name with .csv or .parquet.")
+    if not pairs and (outcome is not None or projection is not None):
+        raise InputError("--outcome and --projection choose among pairs. Add --pairs, or leave them out.")
+    _make_room(path, force)
+
+    from rnnm_dagster.pipeline import audit as stored
+    from rnnm_dagster.report.export import write_csv
+
+    home = Home.find(home_folder)
+    rows = stored.pairs(home, campaign, outcome, projection or 0) if pairs else stored.weights(home, campaign)
+    path.touch()
+    path.chmod(0o600)
+    if path.suffix.lower() == ".csv":
+        write_csv(rows, path)
+    else:
+        rows.to_parquet(path, index=False)
+    say(f"Wrote {len(rows):,} rows to {path}. It identifies customers, so only you may read it.")
+
+
+def _published(home: Home) -> "dict[str, pd.DataFrame]":
+    from rnnm_dagster.warehouse.results import read_results
+
+    return read_results(home)
+
+
+def _make_room(path: Path, force: bool) -> Path:
+    taken = any(path.iterdir()) if path.is_dir() else path.exists()
+    if taken and not force:
+        raise RnnmError(f"{path} already exists. Choose another name, or add --force to overwrite it.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

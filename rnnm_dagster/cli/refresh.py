@@ -1,0 +1,109 @@
+"""`rnnm refresh` and `rnnm demo`: running the Dagster job."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rnnm_dagster.cli.arguments import AsJson, HomeFolder
+from rnnm_dagster.cli.terminal import command_for, complain, say, show_json
+from rnnm_dagster.home import Home
+
+if TYPE_CHECKING:
+    from rnnm_dagster.pipeline.launch import Outcome
+    from rnnm_dagster.pipeline.progress import Progress
+
+_STEPS = {
+    "waiting": "Waiting for another refresh to finish",
+    "raw_campaigns": "Reading",
+    "encoded_covariates": "Encoding",
+    "matching_scores": "Scoring",
+    "projection_att": "Matching",
+    "median_att": "Checking the matches",
+    "holdout_lift": "Measuring holdouts",
+    "bias_posterior": "Fitting the bias model",
+}
+
+
+def refresh(home_folder: HomeFolder = None, as_json: AsJson = False) -> None:
+    """Recompute whatever has changed, and publish the results."""
+    home = Home.find(home_folder)
+    outcome = _run(home)
+
+    from rnnm_dagster.cli.lifts import lift_frame, show_results
+    from rnnm_dagster.warehouse.results import read_results
+
+    if as_json:
+        show_json({**vars(outcome), "lifts": lift_frame(read_results(home)) if outcome.published else []})
+    elif outcome.published:
+        tables = read_results(home)
+        show_results(tables)
+        recomputed = {campaign for campaigns in outcome.recomputed.values() for campaign in campaigns}
+        say(f"Recomputed {len(recomputed)} of {len(tables['campaign_status'])} campaigns.")
+        say(f"Report: {home.report}")
+    _exit_if_failed(outcome)
+
+
+def demo(
+    home_folder: HomeFolder = None,
+    campaigns: Annotated[int, typer.Option(min=1, max=1000, help="How many campaigns.")] = 12,
+    holdouts: Annotated[int, typer.Option(min=0, help="How many of them have a holdout, at most.")] = 5,
+    customers: Annotated[int, typer.Option(min=1000, max=10_000_000, help="Customers in each.")] = 30_000,
+    seed: Annotated[int, typer.Option(min=0, help="Seed of the simulation.")] = 0,
+) -> None:
+    """Run simulated campaigns, and set the estimates against the truth."""
+    from rnnm_dagster.cli.lifts import show_results
+    from rnnm_dagster.cli.progress import steps
+    from rnnm_dagster.simulation.demo import write_demo
+    from rnnm_dagster.warehouse.results import read_results
+
+    home = Home.find(home_folder)
+    step = "Simulating campaigns"
+    with steps(step) as tracker:
+        truth = write_demo(
+            home,
+            campaigns=campaigns,
+            holdouts=min(holdouts, campaigns),
+            customers=customers,
+            seed=seed,
+            progress=lambda done, total: tracker.show(step, done, total),
+        )
+    outcome = _run(home)
+    if outcome.published:
+        show_results(read_results(home), truth)
+        say(
+            "\nNaive compares the exposed with everyone else. Matched removes the bias that the covariates "
+            "show. Corrected also removes the hidden bias that the holdouts reveal. The typical error is the "
+            "root mean square distance from the truth.\n"
+        )
+        say(f"Report: {home.report}")
+        say(f"Next: `{command_for('ui', home)}`, or `{command_for('init FILE', home)}` with your own data.")
+    _exit_if_failed(outcome)
+
+
+def _run(home: Home) -> "Outcome":
+    from rnnm_dagster.cli.progress import steps
+    from rnnm_dagster.inputs.config import load_config
+
+    # Before Dagster loads or makes a folder, so that a mistyped home or key costs nothing.
+    load_config(home)
+    with steps("Starting") as tracker:
+        from rnnm_dagster.pipeline import launch
+
+        def listen(event: "Progress") -> None:
+            if event.campaign and event.seconds is not None:
+                tracker.predict(event.campaign, event.seconds)
+            if event.stage in _STEPS:
+                tracker.show(_STEPS[event.stage], event.done, event.total, event.campaign)
+            elif event.stage in ("corrected_lift", "report"):
+                tracker.show("Publishing")
+
+        return launch.refresh(home, progress=listen)
+
+
+def _exit_if_failed(outcome: "Outcome") -> None:
+    for campaign, reason in outcome.failed.items():
+        complain(f"{campaign} failed: {reason}")
+    for problem in filter(None, [*outcome.problems, outcome.error]):
+        complain(problem)
+    if outcome.failed or not outcome.success:
+        raise typer.Exit(1)
