@@ -63,7 +63,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Chart:
-    """With `row_height` (in pixels) the y ticks are names, and the chart grows with their number."""
+    """With `row_height` (the least, in pixels) the y ticks are names, and the chart grows with them."""
 
     title: str
     x: Axis

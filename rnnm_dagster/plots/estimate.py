@@ -128,7 +128,7 @@ def segments_chart(segments: Columns, att: float, *, binary: bool = False) -> Ch
     )
     names = name_axis(f"{name}: {value}" for name, value in zip(segment, level, strict=True))
     x = lift_axis([*low, *high, att], "Matched lift", binary)
-    return Chart(title, x, names, layers, row_height=max(16, min(32, 160 // max(len(kept), 1))))
+    return Chart(title, x, names, layers, row_height=16)
 
 
 def history_chart(history: Columns, *, binary: bool = False) -> Chart:

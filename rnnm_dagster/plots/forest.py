@@ -37,7 +37,7 @@ def readings(lift: Columns) -> list[dict[str, Reading]]:
     """
     names = ("naive_att", "obs_att", "obs_se", "holdout_att", "holdout_se", "lift", "lift_low", "lift_high")
     grades = list(lift["evidence"])
-    columns = [lift[name] if name in lift else [math.nan] * len(grades) for name in names]  # noqa: SIM401
+    columns = [lift[name] if name in lift else [math.nan] * len(grades) for name in names]
     result = []
     for evidence, naive, obs, obs_se, holdout, holdout_se, *final in zip(grades, *columns, strict=True):
         row = {

@@ -20,7 +20,7 @@ def draw(chart: Chart, width: int = WIDTH) -> str:
     """The whole chart, valid both inside HTML and as a file."""
     legend, top = _legend(chart, width)
     left = 10 + LETTER * max((len(text) for _, text in chart.y.ticks), default=0) + 16 * bool(chart.y.label)
-    bottom = top + (chart.row_height * max(len(chart.y.ticks), 1) or PLOT_HEIGHT)
+    bottom = top + max(chart.row_height * len(chart.y.ticks), PLOT_HEIGHT)
     box = (round(left), top, width - 14, bottom)
     height = bottom + 40
     title = escape(shorten(chart.title, width // 7))

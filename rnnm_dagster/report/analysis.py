@@ -1,0 +1,69 @@
+"""The analyst's charts: for each campaign, and for each outcome's bias model."""
+
+from operator import attrgetter
+from typing import NamedTuple
+
+from rnnm_dagster.plots import estimate, model, portfolio
+from rnnm_dagster.plots.chart import Chart
+from rnnm_dagster.report.results import Results, Row, columns
+
+
+class OutcomeDetail(NamedTuple):
+    lift: Row
+    matched: Row | None
+    checks: list[Row]
+    charts: list[Chart]
+
+
+class CampaignDetail(NamedTuple):
+    status: Row
+    outcomes: list[OutcomeDetail]
+    holdout_checks: list[Row]
+    failed_checks: int
+
+
+def campaign_detail(results: Results, status: Row) -> CampaignDetail:
+    outcomes = [_outcome_detail(results, lift) for lift in results.lifts_of(status.campaign)]
+    holdout_checks = results.rows("holdout_checks", campaign=status.campaign)
+    checks = [*holdout_checks, *(check for outcome in outcomes for check in outcome.checks)]
+    return CampaignDetail(status, outcomes, holdout_checks, sum(not check.passed for check in checks))
+
+
+def _outcome_detail(results: Results, lift: Row) -> OutcomeDetail:
+    key = {"campaign": lift.campaign, "outcome": lift.outcome}
+    matched, binary = results.row("median_att", **key), results.binary(lift.outcome)
+    charts = []
+    if balance := results.rows("balance", **key):
+        charts.append(estimate.balance_chart(columns(balance)))
+    if overlap := results.rows("overlap", **key):
+        charts.append(estimate.overlap_chart(columns(sorted(overlap, key=attrgetter("bin_low")))))
+    # The remaining charts would give away a number that is withheld.
+    if matched and not matched.withheld and lift.evidence != "withheld":
+        if len(atts := [row.att for row in results.rows("projection_att", **key)]) > 1:
+            charts.append(
+                estimate.projections_chart(atts, matched.att, matched.ci_low, matched.ci_high, binary=binary)
+            )
+        if segments := results.rows("segment_lift", **key):
+            charts.append(estimate.segments_chart(columns(segments), matched.att, binary=binary))
+    if lift.evidence != "withheld" and len(history := results.rows("lift_history", **key)) > 1:
+        charts.append(estimate.history_chart(columns(history), binary=binary))
+    checks = sorted(results.rows("matching_checks", **key), key=attrgetter("passed"))
+    return OutcomeDetail(lift, matched, checks, charts)
+
+
+def model_charts(results: Results, outcome: str) -> list[Chart]:
+    """Empty for an outcome with no holdout to learn from."""
+    binary, charts = results.binary(outcome), []
+    if trained := [row for row in results.rows("discrepancy", outcome=outcome) if row.trains]:
+        charts.append(portfolio.agreement_chart(columns(trained), binary=binary))
+    fit, draws = results.row("bias_diagnostics", outcome=outcome), results.tables["bias_posterior"]
+    if fit and fit.converged:
+        draws = draws[draws["outcome"] == outcome]
+        mean, spread = (draws.loc[draws["parameter"] == name, "value"] for name in ("mean", "spread"))
+        charts.append(model.bias_chart(mean, fit.mean_sd, fit.scale))
+        charts.append(model.bias_chart(spread, fit.spread_sd, fit.scale, spread=True))
+    if left_out := results.rows("leave_one_out", outcome=outcome):
+        charts.append(model.leave_one_out_chart(columns(left_out), binary=binary))
+    if sensitivity := results.rows("prior_sensitivity", outcome=outcome):
+        charts.append(model.sensitivity_chart(columns(sensitivity)))
+    return charts

@@ -1,0 +1,62 @@
+"""The sortable table of campaigns, with a row of the forest plot beside each."""
+
+import math
+from typing import NamedTuple
+
+from rnnm_dagster.plots import svg
+from rnnm_dagster.plots.chart import Chart, name_axis
+from rnnm_dagster.plots.forest import forest_axis, forest_layers
+from rnnm_dagster.report.results import Results, Row
+
+FOREST_WIDTH, FOREST_HEIGHT = 320, 44
+
+
+class Line(NamedTuple):
+    status: Row
+    money: Row | None
+    lift: Row | None
+    forest: str
+
+
+class Ranking(NamedTuple):
+    outcome: str
+    lines: list[Line]
+    scale: str
+    has_money: bool
+    has_uncalibrated: bool
+
+
+def rankings(results: Results) -> list[Ranking]:
+    """A table per outcome. The first lists every campaign, so that none is hidden behind a tab."""
+    return [_ranking(results, outcome, index == 0) for index, outcome in enumerate(results.outcomes)]
+
+
+def _ranking(results: Results, outcome: str, everyone: bool) -> Ranking:
+    lifts = {row.campaign: row for row in results.rows("lifts", outcome=outcome)}
+    x = forest_axis([results.readings[name, outcome] for name in lifts], "Lift", results.binary(outcome))
+    y, unit = name_axis([""]), results.units[outcome]
+    lines = []
+    for status in results.statuses:
+        if everyone or status.campaign in lifts:
+            forest = ""
+            if shown := results.readings.get((status.campaign, outcome)):
+                title = ", ".join(f"{name} {unit.text(reading.value)}" for name, reading in shown.items())
+                chart = Chart(title, x, y, forest_layers([shown], x), FOREST_HEIGHT)
+                forest = svg.draw_row(chart, FOREST_WIDTH, FOREST_HEIGHT)
+            money = results.row("campaign_money", campaign=status.campaign)
+            lines.append(
+                Line(status, money if money and money.verdict else None, lifts.get(status.campaign), forest)
+            )
+    lines.sort(key=_merit, reverse=True)
+    return Ranking(
+        outcome,
+        lines,
+        svg.draw_scale(Chart("", x, y, []), FOREST_WIDTH),
+        any(line.money for line in lines),
+        any(row.evidence == "uncalibrated" for row in lifts.values()),
+    )
+
+
+def _merit(line: Line) -> tuple[float, float]:
+    lift = line.lift.lift if line.lift and math.isfinite(line.lift.lift) else -math.inf
+    return line.money.profit if line.money else -math.inf, lift

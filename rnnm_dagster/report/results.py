@@ -1,0 +1,109 @@
+"""The published tables as plain rows. Slicing frames for each of hundreds of campaigns would take seconds."""
+
+import math
+from collections import Counter, defaultdict, namedtuple
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import pandas as pd
+
+from rnnm_dagster.plots.forest import Reading, readings
+from rnnm_dagster.report import words
+from rnnm_dagster.report.lifts import lift_table
+
+HISTORY = ["campaign", "outcome", "refreshed_at", "lift", "lift_low", "lift_high"]
+HISTORY_POINTS = 40
+
+Row = Any  # a named tuple with the columns of one table: a missing number is NaN, and missing text None
+
+
+class Results:
+    """Look-ups over the tables, with the history thinned and only the latest changes."""
+
+    def __init__(self, tables: Mapping[str, pd.DataFrame]) -> None:
+        self.tables = {
+            **tables,
+            "lifts": lift_table(tables),
+            "lift_history": _thinned(tables["lift_history"]),
+        }
+        changes = tables["lift_changes"]
+        self.tables["lift_changes"] = changes[changes["refresh_id"] == changes["refresh_id"].max()]
+        self._groups: dict[tuple[str, ...], dict[Any, list[Row]]] = {}
+        self.refreshes = sorted(self.rows("refreshes"), key=attrgetter("refresh_id"))
+        self.refresh = self.refreshes[-1]
+        self.currency = self.refresh.currency or ""
+        self.statuses = sorted(self.rows("campaign_status"), key=lambda row: row.campaign.casefold())
+        self.anchors = {row.campaign: f"campaign-{index}" for index, row in enumerate(self.statuses)}
+
+    def rows(self, table: str, **key: object) -> list[Row]:
+        """The rows whose columns have the values given."""
+        index = (table, *key)
+        if index not in self._groups:
+            self._groups[index] = groups = defaultdict(list)
+            frame = self.tables[table]
+            record = namedtuple("Record", frame.columns)  # type: ignore[misc]
+            columns = {name: _values(frame[name]) for name in frame}
+            positions = [frame.columns.get_loc(name) for name in key]
+            for row in map(record._make, zip(*columns.values(), strict=True)):
+                groups[tuple([row[position] for position in positions])].append(row)
+        return self._groups[index].get(tuple(key.values()), [])
+
+    def row(self, table: str, **key: object) -> Row | None:
+        return next(iter(self.rows(table, **key)), None)
+
+    @cached_property
+    def outcomes(self) -> list[str]:
+        """Those of the most campaigns first and, among equals, conversions before revenue."""
+        campaigns = self.rows("campaigns")
+        measured = Counter(row.outcome for row in self.rows("lifts"))
+        conversion, revenue = Counter(r.conversion for r in campaigns), Counter(r.revenue for r in campaigns)
+        return sorted(measured, key=lambda name: (-measured[name], -conversion[name], -revenue[name], name))
+
+    def lifts_of(self, campaign: str) -> list[Row]:
+        return sorted(self.rows("lifts", campaign=campaign), key=lambda row: self.outcomes.index(row.outcome))
+
+    @cached_property
+    def readings(self) -> dict[tuple[str, str], dict[str, Reading]]:
+        """What the forest plot shows, by campaign and outcome."""
+        lifts = self.tables["lifts"]
+        return dict(zip(zip(lifts["campaign"], lifts["outcome"], strict=True), readings(lifts), strict=True))
+
+    @cached_property
+    def units(self) -> dict[str, words.Unit]:
+        """How each outcome's lift is written."""
+        revenues = {row.revenue for row in self.rows("campaigns")}
+        units = {}
+        for outcome in self.outcomes:
+            if all(row.binary for row in self.rows("raw_campaigns", outcome=outcome)):
+                units[outcome] = words.POINTS
+            else:
+                money = words.money(self.currency, signed=True)
+                units[outcome] = money if outcome in revenues else words.Unit(signed=True)
+        return units
+
+    def binary(self, outcome: str) -> bool:
+        return self.units[outcome] is words.POINTS
+
+    def total_unit(self, outcome: str) -> words.Unit:
+        """How a sum of the outcome over customers is written."""
+        return words.COUNT if self.binary(outcome) else self.units[outcome]._replace(signed=False)
+
+
+def columns(rows: Sequence[Row]) -> dict[str, Sequence[Any]]:
+    """Rows, of which there must be some, in the form that charts take."""
+    return dict(zip(rows[0]._fields, zip(*rows, strict=True), strict=True))
+
+
+def _thinned(history: pd.DataFrame) -> pd.DataFrame:
+    """Evenly spaced refreshes, oldest first. The latest two are always among them."""
+    ids = sorted(history["refresh_id"].unique())
+    kept = ids[-2 :: -max(1, math.ceil(len(ids) / HISTORY_POINTS))] + ids[-1:]
+    return history.loc[history["refresh_id"].isin(kept), HISTORY].sort_values("refreshed_at", kind="stable")
+
+
+def _values(column: pd.Series) -> list[Any]:
+    if column.dtype.kind in "fiu":
+        return column.to_numpy(float, na_value=math.nan).tolist()
+    return column.astype(object).where(column.notna(), None).tolist()

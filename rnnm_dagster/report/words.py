@@ -1,0 +1,75 @@
+"""Numbers and dates as a reader would write them."""
+
+import math
+from datetime import datetime
+from typing import NamedTuple
+
+MISSING = "–"
+
+
+class Ranged(NamedTuple):
+    value: str
+    range: str
+
+
+class Unit(NamedTuple):
+    """How one kind of quantity is written. A value is multiplied by `scale` first."""
+
+    prefix: str = ""
+    suffix: str = ""
+    scale: float = 1
+    signed: bool = False
+    money: bool = False
+
+    def text(self, value: float, precision: float | None = None) -> str:
+        """Rounded to two digits of `precision`, or else to three of its own."""
+        if not math.isfinite(value):
+            return MISSING
+        size = abs(value / 10 if precision is None else precision) * self.scale
+        decimals = 1 - math.floor(math.log10(size)) if size else 0
+        rounded = round(value * self.scale, decimals)
+        digits, multiple = abs(rounded), ""
+        if digits >= 1e6 and decimals <= -3:
+            power, multiple = (9, "bn") if digits >= 1e9 and decimals <= -6 else (6, "M")
+            digits, decimals = digits / 10**power, decimals + power
+        elif self.money and decimals == 1:
+            digits, decimals = abs(value), 2
+        sign = "−" if rounded < 0 else "+" if self.signed and rounded > 0 else ""
+        return f"{sign}{self.prefix}{digits:,.{max(decimals, 0)}f}{multiple}{self.suffix}"
+
+    def ranged(self, value: float, low: float, high: float) -> Ranged:
+        """A figure and its interval, with no more digits than the interval's width supports."""
+        if math.isfinite(high - low):
+            precision = min((high - low) / 3, max(abs(low), abs(high))) or None
+            ends = self._replace(signed=False, suffix=self.suffix if len(self.suffix) == 1 else "")
+            return Ranged(
+                self.text(value, precision), f"{ends.text(low, precision)} to {ends.text(high, precision)}"
+            )
+        return Ranged(self.text(value), f"{self.text(low)} or more" if math.isfinite(low) else "")
+
+
+COUNT = Unit()
+MULTIPLE = Unit(suffix="×")
+SHARE = Unit(suffix="%", scale=100)
+CHANGE = Unit(suffix="%", scale=100, signed=True)
+POINTS = Unit(suffix="\u00a0pts", scale=100, signed=True)
+
+
+def money(currency: str, signed: bool = False) -> Unit:
+    """A code such as CHF is set off by a space; a symbol is not."""
+    return Unit(currency + "\u00a0" * currency[-1:].isalpha(), signed=signed, money=True)
+
+
+def percent(share: float) -> str:
+    """A chance or a share, never rounded to certainty or to nothing."""
+    if not math.isfinite(share):
+        return MISSING
+    return ">99%" if 0.99 < share <= 1 else "<1%" if 0 <= share < 0.01 else f"{share:,.0%}"
+
+
+def plural(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def moment(when: datetime) -> str:
+    return f"{when.day} {when:%b %Y, %H:%M} UTC"
