@@ -48,7 +48,7 @@ class Store:
         return self.connection.execute(query, parameters).fetchall()
 
     def frame(self, query: str, *parameters: Any) -> pd.DataFrame:
-        return self.connection.execute(query, parameters).to_arrow_table().to_pandas()
+        return self.connection.sql(query, params=parameters).to_arrow_table().to_pandas()
 
     def read(self, table: Table, where: str = "true", *parameters: Any) -> pd.DataFrame:
         """Rows in the order of their key."""

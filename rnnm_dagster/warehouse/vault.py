@@ -6,11 +6,11 @@ ones in its file until their blocks are reused. A file is written once, and dele
 
 import os
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from rnnm_dagster.home import Home
 from rnnm_dagster.warehouse import codec
 from rnnm_dagster.warehouse.faults import DamagedFileError
 
@@ -21,9 +21,9 @@ _MEMORY_BYTES = 400 << 20
 class Vault:
     """Values by name. A name is a hash, with an optional suffix after a dot."""
 
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(mode=0o700, exist_ok=True)
-        self.folder = folder
+    def __init__(self, home: Home) -> None:
+        self.folder = home.output / "customers"
+        self.folder.mkdir(mode=0o700, exist_ok=True)
         self._recent: dict[str, tuple[Any, int]] = {}
 
     def put(self, name: str, value: Any) -> None:

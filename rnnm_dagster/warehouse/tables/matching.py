@@ -36,6 +36,7 @@ MATCHING_SCORES = Table(
         text("score", "`propensity`, or the outcome whose untreated value is predicted."),
         text("model", "The model that was chosen.", "encoded_covariates.feature"),
         number("fit", "Out of fold: the propensity's AUC, or an outcome's R².", "encoded_covariates.feature"),
+        count("projections", "How many projections the campaign is matched in.", "campaigns.options"),
     ),
 )
 

@@ -1,0 +1,1 @@
+"""The Dagster side: assets, checks, the job, the schedule and the instance."""

@@ -1,0 +1,96 @@
+"""What starts a refresh without being asked, and what tells somebody when one fails."""
+
+import json
+import os
+from html import escape
+from http.client import HTTPException
+from urllib.request import Request, urlopen
+
+import dagster as dg
+
+from rnnm_dagster.errors import InputError, RnnmError
+from rnnm_dagster.home import Home
+from rnnm_dagster.inputs.config import load_config
+from rnnm_dagster.inputs.discovery import watched_files
+from rnnm_dagster.inputs.settings import Settings
+from rnnm_dagster.pipeline.plans import PARTITIONS
+from rnnm_dagster.pipeline.versions import digest, file_state
+
+ALL_PARTITIONS = {
+    "dagster/asset_partition_range_start": PARTITIONS[0],
+    "dagster/asset_partition_range_end": PARTITIONS[-1],
+}
+ALERT_URL = "RNNM_ALERT_URL"
+
+
+def build_schedule(name: str, job: str, cron: str, timezone: str) -> dg.ScheduleDefinition:
+    return dg.ScheduleDefinition(
+        name=name,
+        job_name=job,
+        cron_schedule=cron,
+        execution_timezone=timezone,
+        execution_fn=lambda _: dg.RunRequest(tags=ALL_PARTITIONS),
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description="Refreshes whatever has changed, and publishes.",
+    )
+
+
+def build_file_sensor(name: str, job: str, home: Home, settings: Settings) -> dg.SensorDefinition:
+    status = dg.DefaultSensorStatus.RUNNING if settings.sensor else dg.DefaultSensorStatus.STOPPED
+
+    @dg.sensor(name=name, job_name=job, minimum_interval_seconds=30, default_status=status)
+    def files_changed(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Refreshes once campaigns.yaml or a file that it names has changed, and has then been still for a tick."""
+        try:
+            paths = [home.config, *watched_files(home, load_config(home))]
+        except InputError:
+            # A run will show what is wrong with it.
+            paths = [home.config]
+        state = digest([file_state(path) for path in paths])
+        seen, refreshed = json.loads(context.cursor or "[null, null]")
+        settled = state == seen and state != refreshed
+        context.update_cursor(json.dumps([state, state if settled else refreshed]))
+        if settled:
+            return dg.RunRequest(tags=ALL_PARTITIONS)
+        return dg.SkipReason(
+            "Nothing has changed." if state == refreshed else "Files may still be being written."
+        )
+
+    return files_changed
+
+
+def build_alert_sensor(name: str, job: str) -> dg.SensorDefinition:
+    status = dg.DefaultSensorStatus.RUNNING if os.environ.get(ALERT_URL) else dg.DefaultSensorStatus.STOPPED
+
+    @dg.run_failure_sensor(name=name, default_status=status, monitor_all_code_locations=True)
+    def alert(context: dg.RunFailureSensorContext) -> None:
+        """Posts {"text": ...} to the webhook in RNNM_ALERT_URL when a refresh fails, however it was started."""
+        if context.dagster_run.job_name == job:
+            post_alert(failure_text(context))
+
+    return alert
+
+
+def failure_text(context: dg.RunFailureSensorContext) -> str:
+    run_id = context.dagster_run.run_id
+    causes = [
+        event.step_failure_data.user_failure_data.description
+        for event in context.get_step_failure_events()
+        if event.step_failure_data.user_failure_data
+    ]
+    cause = " ".join(filter(None, causes)) or "See the run in Dagster, and the table campaign_status."
+    # Chat tools read these three as markup.
+    return escape(f"The rnnm-dagster refresh {run_id[:8]} failed. {cause}", quote=False)
+
+
+def post_alert(text: str) -> None:
+    try:
+        body = json.dumps({"text": text}).encode()
+        urlopen(
+            Request(os.environ[ALERT_URL], body, {"Content-Type": "application/json"}), timeout=20
+        ).close()
+    except (KeyError, ValueError, OSError, HTTPException) as error:
+        # A webhook's address is its password, and some of these errors quote it.
+        raise RnnmError(
+            f"The alert could not be posted ({type(error).__name__}). Check {ALERT_URL}."
+        ) from None

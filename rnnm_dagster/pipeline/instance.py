@@ -1,0 +1,84 @@
+"""The Dagster instance of a home: run history for the UI, which needs no setting up by hand."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import dagster as dg
+from filelock import FileLock
+
+from rnnm_dagster.home import Home
+
+KEPT_RUNS = 30
+
+_SETTINGS = """\
+# Written once by rnnm-dagster, and yours to edit.
+telemetry: {enabled: false}
+# Refreshes take turns on a lock of their own, so a killed run holds no place in a queue.
+concurrency: {runs: {max_concurrent_runs: -1}}
+run_monitoring: {enabled: true, start_timeout_seconds: 600, max_runtime_seconds: 172800}
+freshness: {enabled: true}
+retention:
+  schedule: {purge_after_days: 90}
+  sensor: {purge_after_days: 7}
+# Everything worth reading is in a run's events, and capturing output costs two processes a run.
+compute_logs: {module: dagster._core.storage.noop_compute_log_manager, class: NoOpComputeLogManager}
+"""
+
+
+def instance_folder(home: Home) -> Path:
+    return home.output / "dagster"
+
+
+def prepare_instance(home: Home) -> Path:
+    """The folder to use as DAGSTER_HOME, created if need be."""
+    folder = instance_folder(home)
+    if folder.exists():
+        return folder
+    home.output.mkdir(parents=True, exist_ok=True)
+    with FileLock(home.output / "dagster.lock"):
+        if not folder.exists():
+            # Dagster cannot open databases whose creation was cut short, so they are made to one side.
+            draft = folder.with_suffix(".draft")
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            (draft / "dagster.yaml").write_text(_SETTINGS, encoding="utf-8")
+            with dg.DagsterInstance.from_config(str(draft)) as instance:
+                instance.get_runs_count()
+            draft.rename(folder)
+    return folder
+
+
+def open_instance(home: Home) -> dg.DagsterInstance:
+    """The instance, for a run in this process."""
+    from dagster._core.instance.ref import InstanceRef
+
+    folder = prepare_instance(home)
+    events = {
+        "module": "rnnm_dagster.pipeline.event_log",
+        "class": "ConnectedEventLog",
+        "config": {"base_dir": str(folder / "history" / "runs")},
+    }
+    return dg.DagsterInstance.from_ref(
+        InstanceRef.from_dir(str(folder), overrides={"event_log_storage": events})
+    )
+
+
+def close_killed_runs(instance: dg.DagsterInstance, run_ids: Iterable[str]) -> None:
+    """Mark as failed the runs that would otherwise show as running until their time limit."""
+    for run_id in run_ids:
+        run = instance.get_run_by_id(run_id)
+        if run and not run.is_finished:
+            instance.report_run_failed(run, "The run's process was killed. A later refresh took up its work.")
+
+
+def forget_old_runs(instance: dg.DagsterInstance, home: Home) -> None:
+    """Keep the home's own instance from growing for ever. Anybody else's instance is left alone."""
+    folder = instance_folder(home)
+    if instance.is_ephemeral or Path(instance.root_directory).resolve() != folder.resolve():
+        return
+    for run in instance.get_runs()[KEPT_RUNS:]:
+        if run.is_finished:
+            instance.delete_run(run.run_id)
+            for path in (folder / "history" / "runs").glob(f"{run.run_id}.db*"):
+                path.unlink()
