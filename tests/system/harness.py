@@ -1,0 +1,116 @@
+"""Driving the product from outside, as its users do."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import psutil
+
+from rnnm_dagster.warehouse.results import read_results
+
+RNNM = (sys.executable, "-m", "rnnm_dagster")
+PARTITIONS = 50
+CHAIN = (
+    "raw_campaigns", "encoded_covariates", "matching_scores", "projection_att", "median_att",
+    "discrepancy", "bias_posterior", "corrected_lift", "report",
+)  # fmt: skip
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=900, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def eventually(condition, what, seconds=420):
+    """The limit only stops a hang. It is far above what a busy machine needs."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(1)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def alive(processes):
+    def running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return list(filter(running, processes))
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    url: str
+
+    def family(self):
+        parent = psutil.Process(self.process.pid)
+        return [parent, *parent.children(recursive=True)]
+
+    def ask(self, query):
+        body = json.dumps({"query": query}).encode()
+        request = urllib.request.Request(f"{self.url}/graphql", body, {"Content-Type": "application/json"})
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(request, timeout=120) as response:
+            return json.load(response)["data"]
+
+    def assets(self):
+        """By name, or nothing until the server is up."""
+        assert self.process.poll() is None, "The server stopped."
+        fields = """assetKey { path } dependencyKeys { path } partitionStats { numMaterialized numPartitions }
+            assetMaterializations(limit: 1) { runId }"""
+        with suppress(OSError):
+            return {
+                node["assetKey"]["path"][-1]: node
+                for node in self.ask(f"{{ assetNodes {{ {fields} }} }}")["assetNodes"]
+            }
+
+    def runs(self, *statuses):
+        """Oldest first."""
+        runs = self.ask("{ runsOrError { ... on Runs { results { id status tags { key value } } } } }")
+        return [
+            run for run in runs["runsOrError"]["results"][::-1] if not statuses or run["status"] in statuses
+        ]
+
+    def first_finished(self):
+        return eventually(lambda: self.runs("SUCCESS", "FAILURE"), "a run to finish")[0]
+
+    def assert_all_materialised(self, home):
+        assets = self.assets()
+        assert set(CHAIN) <= set(assets)
+        assert [name for name, asset in assets.items() if not asset["assetMaterializations"]] == []
+        partitions = assets["projection_att"]["partitionStats"]
+        assert partitions == {"numMaterialized": PARTITIONS, "numPartitions": PARTITIONS}
+        tables = read_results(home)
+        assert set(tables["projection_att"].groupby(["campaign", "outcome"]).size()) == {PARTITIONS}
+        assert tables["corrected_lift"]["lift"].notna().sum() == 2 * len(tables["campaign_status"])
+        assert home.report.exists()
+
+
+@contextmanager
+def serving(*command, **options):
+    """Run a command that takes --port until its assets have loaded. Afterwards none of its processes is left."""
+    port = free_port()
+    arguments = [*map(str, command), "--port", str(port)]
+    process = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, start_new_session=True, **options)
+    server = Server(process, f"http://127.0.0.1:{port}")
+    try:
+        eventually(server.assets, "the assets to load")
+        yield server
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
