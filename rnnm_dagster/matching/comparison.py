@@ -1,6 +1,8 @@
 """One projection: match, and compare the outcomes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +58,7 @@ def _matching_variances(study: Study, space: Space, matched: Matched, adjusted: 
     raw = raw - raw.mean(axis=1, keepdims=True)
     # A control is its own nearest neighbour, so two neighbours are itself and its nearest others.
     near = pair_up(
-        space._replace(neighbours=2), sample.n_control, reused, np.vstack([raw, raw**2]), sample.strata
+        space._replace(neighbours=2), sample.n_control, reused, sample.strata, values=[*raw, *raw**2]
     )
     totals, squares = np.split(near.sums, 2, axis=1)
     count = near.found[:, None]
@@ -64,39 +66,50 @@ def _matching_variances(study: Study, space: Space, matched: Matched, adjusted: 
     return differences.var(axis=0) / kept.sum() + reuse[reused] @ np.maximum(spread, 0) / kept.sum() ** 2
 
 
-def _match_in(study: Study, space: Space, values: NDArray) -> tuple[Matched, NDArray]:
+def match_treated(study: Study, space: Space, values: Sequence[NDArray] = ()) -> Matched:
+    """Match every treated customer, within the strata and the caliper."""
     sample, caliper = study.sample, study.options.caliper
-    matched = pair_up(space, sample.n_control, slice(sample.n_control, None), values, sample.strata, caliper)
+    matched = pair_up(space, sample.n_control, slice(sample.n_control, None), sample.strata, caliper, values)
     if (kept := np.count_nonzero(matched.found)) < 2:
         raise InputError(
             f"Only {kept} of {sample.n_treated:,} treated customers have a control within the caliper and the "
             "exact strata. Widen the caliper, or match exactly on fewer columns."
         )
-    return matched, np.r_[matched.weights, matched.found > 0]
+    return matched
+
+
+def _slot_weights(matched: Matched) -> NDArray:
+    return np.concatenate([matched.weights, matched.found > 0])
+
+
+def _single_match(study: Study, space: Space) -> tuple[NDArray, NDArray]:
+    """The weights, and each outcome's variance."""
+    sample = study.sample
+    adjusted = sample.values[:, : sample.size]
+    matched = match_treated(study, space, list(adjusted[:, : sample.n_control]))
+    weights = _slot_weights(matched)
+    if study.options.bias_adjust:
+        adjusted = np.array([residuals(study, outcome, weights) for outcome in range(len(adjusted))])
+        matched = match_treated(study, space, list(adjusted[:, : sample.n_control]))
+    return weights, _matching_variances(study, space, matched, adjusted)
 
 
 def compare(study: Study, projection: int) -> Match:
     """Estimate every outcome's effect in one projection."""
     sample, method = study.sample, find_method(study.options)
-    outcomes, controls, variances = range(len(sample.names)), slice(sample.n_control), None
+    outcomes, variances = range(len(sample.names)), None
     if method.weights:
         raw = method.weights(study)
-        weights = [np.r_[raw * sample.n_treated / raw.sum(), np.ones(sample.n_treated)]]
+        weights = [np.concatenate([raw * sample.n_treated / raw.sum(), np.ones(sample.n_treated)])]
     elif method.space and method.projected:
-        spaces = (
-            method.space(study, outcome, projection) for outcome in (outcomes if method.learned else [0])
-        )
-        weights = [_match_in(study, space, np.empty((0, 0)))[1] for space in spaces]
+        spaces = (method.space(study, number, projection) for number in (outcomes if method.learned else [0]))
+        weights = [_slot_weights(match_treated(study, space)) for space in spaces]
     elif method.space:
-        space = method.space(study, 0, projection)
-        matched, shared = _match_in(study, space, sample.values[:, controls])
+        shared, variances = _single_match(study, method.space(study, 0, projection))
         weights = [shared]
-    each = [weights[outcome % len(weights)] for outcome in outcomes]
-    adjusted = np.array([residuals(study, outcome, each[outcome]) for outcome in outcomes])
-    if method.space and not method.projected:
-        if study.options.bias_adjust:
-            matched = _match_in(study, space, adjusted[:, controls])[0]
-        variances = _matching_variances(study, space, matched, adjusted)
-    effects = np.array([signed_shares(w, sample.n_control) @ r for w, r in zip(each, adjusted, strict=True)])
-    att = dict(zip(sample.outcomes, effects.tolist(), strict=False))
-    return Match(projection, att, effects, np.array(weights, np.float32), variances)
+    effects = [
+        float(signed_shares(used, sample.n_control) @ residuals(study, outcome, used))
+        for outcome, used in zip(outcomes, cycle(weights))
+    ]
+    att = dict(zip(sample.outcomes, effects, strict=False))
+    return Match(projection, att, np.array(effects), np.array(weights, np.float32), variances)

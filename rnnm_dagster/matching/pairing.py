@@ -1,6 +1,6 @@
 """Matching treated customers to controls in one space: ties shared, within strata and a caliper."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -84,11 +84,11 @@ def pair_up(
     space: Space,
     n_control: int,
     seekers: slice | NDArray,
-    values: NDArray,
     strata: NDArray | None = None,
     caliper: float | None = None,
+    values: Sequence[NDArray] = (),
 ) -> Matched:
-    """Match the `seekers` slots to the first `n_control`, which have `values` (v, controls).
+    """Match the `seekers` slots to the first `n_control`, and add up each of `values` over the matches.
 
     A seeker's matches are all controls of its stratum, within the caliper, that are no farther than the
     `neighbours`-th nearest. They share its weight equally.

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .comparison import Match, compare
+from .comparison import Match, compare, match_treated
 from .methods.method import Study, find_method
 from .options import Options
 from .pairing import list_pairs, pair_up
@@ -92,7 +92,7 @@ def predict_seconds(sample: Sample, scores: Scores, options: Options) -> float:
     for controls, count in ((2, 1), (sample.n_control, 1), (sample.n_control, _TRIAL_QUERIES)):
         seekers = np.arange(sample.n_control, sample.size)[:count]
         started = perf_counter()
-        pair_up(space, controls, seekers, np.empty((0, 0)), sample.strata, options.caliper)
+        pair_up(space, controls, seekers, sample.strata, options.caliper)
         searches.append(perf_counter() - started)
     each = fixed + searches[1] + max(0.0, searches[2] - searches[1]) * sample.n_treated / len(seekers)
     return each * projection_count(options) * (len(sample.names) if method.learned else 1) / thread_count()
@@ -108,15 +108,9 @@ def matched_pairs(
         raise InputError(f'Method "{options.method}" makes no pairs. Ask for the weights instead.')
     if not 0 <= projection < projection_count(options):
         raise InputError(f"There is no projection {projection}: the last is {projection_count(options) - 1}.")
-    space = method.space(Study(sample, scores, options), number, projection)
-    matched = pair_up(
-        space,
-        sample.n_control,
-        slice(sample.n_control, None),
-        np.empty((0, 0)),
-        sample.strata,
-        options.caliper,
-    )
+    study = Study(sample, scores, options)
+    space = method.space(study, number, projection)
+    matched = match_treated(study, space)
     if matched.found.sum() > MAX_PAIRS:
         raise InputError(
             f"Ties make {matched.found.sum():,.0f} pairs, and the limit is {MAX_PAIRS:,}. Ask for the weights instead."

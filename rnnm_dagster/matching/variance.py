@@ -8,7 +8,6 @@ from scipy.special import stdtrit
 
 # How many customers' worth of evidence the other arm's spread counts for.
 _BORROWED_EVENTS = 4
-_HEAVY_TAILS = 15  # the kurtosis of a 6% conversion rate
 _ROWS_PER_BAND = 400
 _MAX_BANDS = 8
 
@@ -28,7 +27,7 @@ def effective_size(weights: NDArray) -> float:
 def signed_shares(weights: NDArray, n_control: int) -> NDArray[np.float64]:
     """Weights that turn a sum into the treated's mean less the controls'."""
     controls, treated = weights[:n_control], weights[n_control:]
-    return np.r_[-controls / controls.sum(), treated / treated.sum()]
+    return np.concatenate([controls / -controls.sum(), treated / treated.sum()])
 
 
 def _usual_squares(centred: NDArray, level: NDArray | None) -> NDArray:
@@ -56,12 +55,13 @@ def uncertainty(
     level: NDArray | None = None,
     clusters: NDArray | None = None,
     known: float | None = None,
+    sparse: bool = False,
 ) -> Uncertainty:
     """Σ ψ², with ψ a customer's share of its arm's weight times its centred residual.
 
     With rare conversions or heavy tails, an arm's own sum rests on a few customers, and is smallest just when
     the estimate is furthest off. It is then raised towards what the residuals of both arms would give. A
-    `known` variance from a method's own formula replaces the plain sum, and is raised only for heavy tails.
+    `known` variance from a method's own formula replaces the plain sum, and is raised only for a `sparse` outcome.
     """
     shares, centred = signed_shares(weights, n_control), residuals.copy()
     arms = (slice(n_control), slice(n_control, None))
@@ -79,7 +79,7 @@ def uncertainty(
     shortfall = np.maximum([usual[arm].sum() for arm in arms] - own, 0)
     events = np.array([effective_size(shares[arm] ** 2) for arm in arms]) / kurtosis
     raised = shortfall * np.clip(2 * _BORROWED_EVENTS / (events + _BORROWED_EVENTS) - 1, 0, 1)
-    if known is not None and kurtosis < _HEAVY_TAILS:
+    if known is not None and not sparse:
         raised[:] = 0
     variance = (own.sum() if known is None else known) + raised.sum()
     freedom = (own + raised).sum() ** 2 / np.sum((own + raised) ** 2 / np.maximum(np.subtract(sizes, 1), 1))

@@ -109,8 +109,8 @@ class _Fold:
         return self.index[self.testing]
 
 
-def boost(features: Features, target: Target, model: Additive, seed: int) -> tuple[NDArray, int]:
-    """Every row's out-of-fold index as if untreated, and the number of trees in it."""
+def boost(features: Features, target: Target, model: Additive, seed: int) -> tuple[NDArray, NDArray, int]:
+    """The model's `observed` and `untreated` with the trees added, and the number of trees."""
     chosen = np.sort(np.argsort(-model.strength, kind="stable")[:_MAX_FEATURES])
     table = np.zeros((len(features.slots), len(chosen) + 2), np.uint8)
     table[features.n_control : features.size, 0] = target.by_arm
@@ -123,18 +123,18 @@ def boost(features: Features, target: Target, model: Additive, seed: int) -> tup
         for number, index in enumerate(model.in_every_fold(features))
     ]
 
-    best, trees = model.untreated.copy(), 0
-    observed = model.observed.copy()
-    least = target.losses(observed)
+    kept, untreated, trees = model.observed, model.untreated.copy(), 0
+    least = target.losses(kept)
     for batch in range(1, _MAX_BATCHES + 1):
+        observed = np.empty(features.size)
         for fold, index in zip(folds, thread_map(lambda fold: fold.advance(target), folds), strict=True):
             observed[fold.testing] = index
         losses = target.losses(observed)
         gains = least - losses
         if gains.mean() > 0.5 * gains.std() / np.sqrt(len(gains)):
-            least, trees = losses, batch * _TREES_PER_BATCH
+            kept, least, trees = observed, losses, batch * _TREES_PER_BATCH
             for number, fold in enumerate(folds):
-                best[fold_of == number] = fold.untreated
+                untreated[fold_of == number] = fold.untreated
         elif not trees or batch * _TREES_PER_BATCH > trees + _TREES_PER_BATCH:
             break
-    return best, trees
+    return kept, untreated, trees

@@ -1,6 +1,5 @@
 """The default: random projections that always hold the propensity and the predicted untreated outcome."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +7,19 @@ from numpy.typing import NDArray
 
 from ..pairing import Space, pair_up
 from ..projections import random_directions
+from ..scores import Scores
 from ..variance import effective_size
 from .method import Method, Study
 
 _DIRECTIONS = 2
-_RANDOM_SPREAD = 0.3
-_NEIGHBOURS = 8
-_TRUST_STEPS = (1.0, 0.5, 0.25, 0.12, 0.06, 0.0)
+_RANDOM_SPREAD = 0.4
+_NEIGHBOURS = 16
+_MAX_NEIGHBOURS = 32
+# The scores are continuous, so only identical customers tie. R's tolerance would tie thousands at a million rows.
+_TIE_TOLERANCE = 1e-10
+_TRUST_STEPS = (0.8, 0.4, 0.2, 0.1)
 _ENOUGH_CONTROLS = 150
+_NEARLY_ALL = 0.85
 
 
 def _standardised(score: NDArray) -> NDArray:
@@ -27,10 +31,8 @@ def _standardised(score: NDArray) -> NDArray:
 def _neighbours(study: Study) -> int:
     """More where controls are plentiful, since then they cost no closeness and take out noise."""
     sample = study.sample
-    spare = round(4 * sample.n_control / sample.n_treated)
-    return study.options.neighbours or max(
-        1, min(max(_NEIGHBOURS, spare), 32, round(sample.n_control**0.5 / 2))
-    )
+    wanted = max(_NEIGHBOURS, round(4 * sample.n_control / sample.n_treated))
+    return study.options.neighbours or max(1, min(wanted, _MAX_NEIGHBOURS, sample.n_control // 8))
 
 
 def _space(study: Study, outcome: int, projection: int) -> Space:
@@ -42,26 +44,27 @@ def _space(study: Study, outcome: int, projection: int) -> Space:
     points = design.project(directions)
     points[:, 0] = _standardised(scores.propensity) * scores.trust[outcome]
     points[:, 1] = _standardised(scores.untreated[outcome, : len(design)])
-    # Scores are continuous, so only identical customers tie. A tolerance would tie thousands on a large campaign.
-    return Space(points, _neighbours(study), tolerance=1e-10)
+    return Space(points, _neighbours(study), _TIE_TOLERANCE)
 
 
 def _trust(study: Study, outcome: int) -> float:
-    """The largest weight on the propensity that still spreads the matches over enough controls."""
-    sample = study.sample
-    enough = min(_ENOUGH_CONTROLS, sample.n_control / 2, sample.n_treated / 2)
+    """The propensity's weight: the highest, unless that piles the matches on a few controls and less would not.
+
+    This looks at no estimate. Its threshold is a fixed number of controls, so a large campaign always keeps the
+    protection of both scores, and a small one with poor overlap leans on the outcome model.
+    """
+    sample, sizes = study.sample, {}
     for trust in _TRUST_STEPS:
         trial = replace(study, scores=replace(study.scores, trust=np.full(len(sample.names), trust)))
-        space = _space(trial, outcome, 0)
-        matched = pair_up(space, sample.n_control, slice(sample.n_control, None), np.empty((0, 0)))
-        if effective_size(matched.weights) >= enough:
-            break
-    return trust
+        matched = pair_up(_space(trial, outcome, 0), sample.n_control, slice(sample.n_control, None))
+        sizes[trust] = effective_size(matched.weights)
+        if sizes[trust] >= min(_ENOUGH_CONTROLS, sample.n_treated / 2):
+            return trust
+    return next(trust for trust, size in sizes.items() if size >= _NEARLY_ALL * max(sizes.values()))
 
 
-def _tune(study: Study):
-    trust = np.array([_trust(study, outcome) for outcome in range(len(study.sample.names))])
-    return replace(study.scores, trust=trust)
+def _tune(study: Study) -> Scores:
+    return replace(study.scores, trust=np.array([_trust(study, o) for o in range(len(study.sample.names))]))
 
 
 GUIDED = Method(space=_space, projected=True, learned=True, tune=_tune)
