@@ -77,5 +77,7 @@ def sensitivity_chart(sensitivity: Columns) -> Chart:
     priors = list(dict.fromkeys(sensitivity["prior"]))
     shifts = list(sensitivity["shift"])
     layers = [rule(ZERO, 0), dots(NAIVE, shifts, map(priors.index, sensitivity["prior"]), "Campaign")]
-    x = number_axis([-0.5, 0.5, *shifts], "Move of the lift, in its standard deviations")
-    return Chart("Sensitivity to the priors", x, name_axis(priors), layers, row_height=16)
+    x = number_axis([-0.5, 0.5, *shifts], "Move of the lift, in standard deviations")
+    return Chart(
+        "Sensitivity to the priors", x, name_axis(f"prior {name}" for name in priors), layers, row_height=16
+    )

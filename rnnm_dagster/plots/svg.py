@@ -57,7 +57,7 @@ def _legend(chart: Chart, width: int) -> tuple[str, int]:
     """The legend, wrapped to the width, and where the plot can start below it."""
     parts, x, y = [], 4, 31
     for layer in chart.legend:
-        length = round(28 + 0.92 * LETTER * len(layer.label))
+        length = round(34 + 0.85 * LETTER * len(layer.label))
         if x > 4 and x + length > width + 10:
             x, y = 4, y + 15
         shapes = {"dots": f"M{x + 6} {y}{MARKERS[layer.style.marker]}", "area": f"M{x} {y - 4}h12v8h-12z"}
@@ -105,6 +105,10 @@ def _marks(chart: Chart, box: Box) -> str:
             return "".join([f"M{x_zero + x * x_scale:.1f} {top}V{bottom}" for x, _ in layer.points])
         if layer.kind == "horizontal":
             return "".join([f"M{left} {y_zero + y * y_scale:.1f}H{right}" for _, y in layer.points])
+        if layer.kind == "line":
+            return "M" + " ".join(
+                [f"{x_zero + x * x_scale:.1f} {y_zero + y * y_scale:.1f}" for x, y in layer.points]
+            )
         places = [f"{round(x_zero + x * x_scale)} {round(y_zero + y * y_scale)}" for x, y in layer.points]
         if layer.kind == "dots":
             marker = MARKERS[layer.style.marker]

@@ -9,7 +9,7 @@ from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.report.lifts import lift_table
 
 SHEET_ROWS = 1_048_575
-FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r])"
+FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def export(tables: Mapping[str, pd.DataFrame], path: str | Path) -> list[Path]:
@@ -21,23 +21,25 @@ def export(tables: Mapping[str, pd.DataFrame], path: str | Path) -> list[Path]:
         if path.suffix.lower() == ".xlsx":
             return [_write_workbook(everything, path)]
         if path.suffix.lower() == ".csv":
-            return [_write_csv(everything["lifts"], path)]
+            return [write_csv(everything["lifts"], path)]
         if path.suffix and not path.is_dir():
             raise RnnmError(
                 f"{path}: cannot export to {path.suffix}. Name a .xlsx file, a .csv file or a folder."
             )
         path.mkdir(exist_ok=True)
-        return [_write_csv(frame, path / f"{name}.csv") for name, frame in everything.items()]
+        return [write_csv(frame, path / f"{name}.csv") for name, frame in everything.items()]
     except OSError as error:
         raise RnnmError(
             f"{path}: cannot be written ({error.strerror}). Close it, or name another."
         ) from error
 
 
-def _write_csv(frame: pd.DataFrame, path: Path) -> Path:
+def write_csv(frame: pd.DataFrame, path: Path) -> Path:
     """CSV has no types, so text that a spreadsheet would run gets a leading apostrophe."""
-    text = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "string"]
-    safe = frame.assign(**{name: frame[name].str.replace(FORMULA_START, "'", regex=True) for name in text})
+    text = [name for name in frame if pd.api.types.infer_dtype(frame[name]) in ("string", "categorical")]
+    safe = frame.assign(
+        **{name: frame[name].astype("string").str.replace(FORMULA_START, r"'\1", regex=True) for name in text}
+    )
     # Without the byte-order mark, Excel misreads accents.
     safe.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
     return path

@@ -50,6 +50,7 @@ def _templates() -> jinja2.Environment:
         key=lambda style: Markup(svg.draw_key(style)),
         percent=words.percent,
         plural=words.plural,
+        day=words.day,
         moment=words.moment,
     )
     return environment

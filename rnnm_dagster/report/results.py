@@ -71,6 +71,10 @@ class Results:
         return dict(zip(zip(lifts["campaign"], lifts["outcome"], strict=True), readings(lifts), strict=True))
 
     @cached_property
+    def series(self) -> set[str]:
+        return {name for shown in self.readings.values() for name in shown}
+
+    @cached_property
     def units(self) -> dict[str, words.Unit]:
         """How each outcome's lift is written."""
         revenues = {row.revenue for row in self.rows("campaigns")}

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from operator import attrgetter
 from typing import NamedTuple
 
 from rnnm_dagster.report import words
@@ -25,6 +26,7 @@ class Change(NamedTuple):
     row: Row
     before: str
     after: str
+    importance: tuple[bool, float]
 
 
 def headline(results: Results) -> Headline:
@@ -86,27 +88,25 @@ def totals(results: Results) -> list[Total]:
 
 
 def changes(results: Results) -> list[Change]:
-    """From the last refresh that changed a lift: new grades first, then the moves that are largest against
-    their own uncertainty."""
-    moved = [row for row in results.rows("lift_changes") if row.refresh_id > 1]
+    """From the last refresh that changed a lift, apart from the first, which only adds them."""
+    found = [_change(results, row) for row in results.rows("lift_changes") if row.refresh_id > 1]
+    return sorted(found, key=attrgetter("importance"), reverse=True)
 
-    def importance(row: Row) -> tuple[bool, float]:
-        now = results.row("lifts", campaign=row.campaign, outcome=row.outcome)
-        size = abs(row.change) / now.lift_sd if now and now.lift_sd > 0 else math.nan
-        return row.evidence != row.previous_evidence, size if math.isfinite(size) else math.inf
 
-    found = []
-    for row in sorted(moved, key=importance, reverse=True):
-        unit = results.units.get(row.outcome, words.Unit(signed=True))
-        size = max((abs(x) for x in (row.previous_lift, row.lift) if math.isfinite(x)), default=0.0) / 10
-        found.append(Change(row, unit.text(row.previous_lift, size), unit.text(row.lift, size)))
-    return found
+def _change(results: Results, row: Row) -> Change:
+    """A new grade matters most, and then a move that is large against the lift's own uncertainty."""
+    now = results.row("lifts", campaign=row.campaign, outcome=row.outcome)
+    precision = words.precision_of(now.lift_low, now.lift_high) if now else None
+    size = abs(row.change) / now.lift_sd if now and now.lift_sd > 0 else math.nan
+    importance = row.evidence != row.previous_evidence, size if math.isfinite(size) else math.inf
+    unit = results.units.get(row.outcome, words.Unit(signed=True))
+    return Change(row, unit.text(row.previous_lift, precision), unit.text(row.lift, precision), importance)
 
 
 def problems(results: Results) -> dict[str, list[Row]]:
     """Campaigns that failed, lifts that are withheld, and checks of the bias model that failed."""
     return {
         "failed": [row for row in results.statuses if row.status == "failed"],
-        "withheld": list({row.campaign: row for row in results.rows("lifts", evidence="withheld")}.values()),
+        "withheld": results.rows("lifts", evidence="withheld"),
         "model": [row for row in results.rows("model_checks") if not row.passed],
     }

@@ -37,10 +37,14 @@ class Unit(NamedTuple):
         sign = "−" if rounded < 0 else "+" if self.signed and rounded > 0 else ""
         return f"{sign}{self.prefix}{digits:,.{max(decimals, 0)}f}{multiple}{self.suffix}"
 
+    def exact(self, value: float) -> str:
+        """A known amount: in whole units, or in hundredths if it is small and has any."""
+        return self.text(value, 10 if value >= 100 or value == round(value) else 0.1)
+
     def ranged(self, value: float, low: float, high: float) -> Ranged:
         """A figure and its interval, with no more digits than the interval's width supports."""
         if math.isfinite(high - low):
-            precision = min((high - low) / 3, max(abs(low), abs(high))) or None
+            precision = precision_of(low, high)
             ends = self._replace(signed=False, suffix=self.suffix if len(self.suffix) == 1 else "")
             return Ranged(
                 self.text(value, precision), f"{ends.text(low, precision)} to {ends.text(high, precision)}"
@@ -48,9 +52,14 @@ class Unit(NamedTuple):
         return Ranged(self.text(value), f"{self.text(low)} or more" if math.isfinite(low) else "")
 
 
+def precision_of(low: float, high: float) -> float | None:
+    """Three digits, but fewer for a wide interval and more where its ends would otherwise look the same."""
+    width = high - low
+    return max(width / 3, min(max(abs(low), abs(high)) / 10, 3 * width)) if width > 0 else None
+
+
 COUNT = Unit()
 MULTIPLE = Unit(suffix="×")
-SHARE = Unit(suffix="%", scale=100)
 CHANGE = Unit(suffix="%", scale=100, signed=True)
 POINTS = Unit(suffix="\u00a0pts", scale=100, signed=True)
 
@@ -71,5 +80,9 @@ def plural(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
+def day(when: datetime) -> str:
+    return f"{when.day} {when:%b %Y}"
+
+
 def moment(when: datetime) -> str:
-    return f"{when.day} {when:%b %Y, %H:%M} UTC"
+    return f"{day(when)}, {when:%H:%M} UTC"
