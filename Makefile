@@ -6,7 +6,9 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 .PHONY: demo ui test test-system lint constraints
 
 demo: .venv/installed
-	$(BIN)/rnnm demo
+	$(BIN)/rnnm demo --home data
+	@# `dagster dev` reads .env, and so shows the demo's runs in place of an empty instance.
+	@test -e .env || echo 'DAGSTER_HOME="$(CURDIR)/data/warehouse/dagster"' > .env
 
 ui: .venv/installed
 	$(BIN)/rnnm ui

@@ -130,9 +130,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         if options.kills:
             counts, steps = kill_repeatedly(Path(folder), options.kills, options.seed)
-            print(
-                "| kills | left one complete refresh published | refreshes that ended | equal to undisturbed |"
-            )
+            print("| kills | left one complete refresh | refreshes that ended | equal to undisturbed |")
             print("| --- " * 4 + "|")
             print("| {kills} | {whole} | {finished} | {right} |".format_map(counts))
             print(

@@ -97,7 +97,7 @@ def one_campaign(rows: int, method: str) -> str:
         cli = run_python(*RNNM, "estimate", home / "wide.parquet", *columns, "--method", method, "--json")
         pipeline = refresh(home)
     call = json.loads(bare.output)
-    atts = call["att"], json.loads(cli.output)["att"], json.loads(pipeline.output)["lifts"][0]["att"]
+    atts = call["att"], json.loads(cli.output)["att"], json.loads(pipeline.output)["lifts"][0]["obs_att"]
     if max(atts) - min(atts) > 1e-6:
         raise RuntimeError(f"The API, the CLI and the pipeline disagree: {atts}")
     return (
@@ -138,10 +138,10 @@ def main() -> None:
     # Each section first runs small and unreported, to fill the caches of compiled code.
     if options.sizes:
         one_campaign(2000, options.method)
-        print(f"One campaign of 209 covariates, `{options.method}`. All but the call time a whole process.\n")
         print(
-            "| rows | estimate() call | script | rnnm estimate | rnnm refresh | refresh / script | ATT (true) |"
+            f"One campaign of 209 covariates, `{options.method}`. A script reads it and calls estimate().\n"
         )
+        print("| rows | call | script | rnnm estimate | rnnm refresh | refresh / script | ATT (true) |")
         print("| --- " * 7 + "|")
         for rows in options.sizes:
             print(one_campaign(rows, options.method))

@@ -7,30 +7,21 @@ import numpy as np
 import pandas as pd
 
 from rnnm_dagster.cli.terminal import figure, say, show_table
+from rnnm_dagster.report.lifts import KEY, lift_table
 
 Tables = Mapping[str, pd.DataFrame]
-_KEY = ["campaign", "outcome"]
-
-
-def lift_frame(tables: Tables) -> pd.DataFrame:
-    """Each published lift, beside the naive and the matched figure."""
-    return (
-        tables["corrected_lift"]
-        .merge(tables["median_att"][[*_KEY, "naive_att", "att"]], on=_KEY, how="left")
-        .merge(tables["raw_campaigns"][[*_KEY, "binary"]], on=_KEY, how="left")
-    )
 
 
 def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
     """With the `truth` of a simulated portfolio, each estimate is set against it."""
-    lifts = lift_frame(tables)
+    lifts = lift_table(tables).merge(tables["raw_campaigns"][[*KEY, "binary"]], on=KEY, how="left")
     if tables["refreshes"].sort_values("refresh_id")["simulated"].iloc[-1]:
         say("SIMULATED DATA: no real campaign is described here.\n", "bold yellow")
     if lifts.empty:
         say("No campaign has a result yet.")
         return
     if truth is not None:
-        lifts = lifts.merge(truth[[*_KEY, "has_holdout"]].assign(true=truth["att"]), on=_KEY)
+        lifts = lifts.merge(truth[[*KEY, "has_holdout"]].assign(true=truth["att"]), on=KEY)
     for outcome, rows in lifts.groupby("outcome"):
         _show_outcome(str(outcome), rows)
     _show_money(tables["campaign_money"], set(lifts["campaign"][lifts["stale"]]))
@@ -39,17 +30,15 @@ def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
 
 def _show_outcome(outcome: str, lifts: pd.DataFrame) -> None:
     binary = bool(lifts["binary"].all())
-    figures = lifts.filter(["naive_att", "att", "lift", "lift_low", "lift_high", "true"]) * (
+    figures = lifts.filter(["naive_att", "obs_att", "lift", "lift_low", "lift_high", "true"]) * (
         100 if binary else 1
     )
     spec = _format_for(figures)
-    # The matched figure of a withheld lift is the very number that the data cannot support.
-    figures["att"] = figures["att"].where(lifts["evidence"] != "withheld")
     cells = figures.map(figure, spec=spec)
     columns = {
         "campaign": lifts["campaign"] + np.where(lifts["stale"], " (stale)", ""),
         ">naive": cells["naive_att"],
-        ">matched": cells["att"],
+        ">matched": cells["obs_att"],
         ">corrected" if "true" in lifts else ">lift": cells["lift"],
         ">95% interval": (cells["lift_low"] + " to " + cells["lift_high"]).where(cells["lift"] != "", ""),
     }
@@ -60,7 +49,7 @@ def _show_outcome(outcome: str, lifts: pd.DataFrame) -> None:
     rows = list(zip(*columns.values(), strict=True))
     if "true" in lifts:
         figures = figures.dropna()
-        misses = figures[["naive_att", "att", "lift"]].sub(figures["true"], axis="index")
+        misses = figures[["naive_att", "obs_att", "lift"]].sub(figures["true"], axis="index")
         errors = [figure(error, spec.lstrip("+")) for error in np.sqrt((misses**2).mean())]
         covered = figures["true"].between(figures["lift_low"], figures["lift_high"]).sum()
         rows += [("",), ("typical error", *errors, f"{covered} of {len(figures)} hold it")]
@@ -84,12 +73,14 @@ def _show_money(money: pd.DataFrame, stale: set[str]) -> None:
             f"{row.cost:,.0f}",
             f"{row.profit:+,.0f}",
             f"{row.profit_low:+,.0f} to {row.profit_high:+,.0f}",
+            f"{row.p_break_even:.0%}",
             row.verdict,
         )
         for row in money[money["verdict"].notna()].itertuples()
     ]
     if rows:
-        show_table("Did it pay?", ["campaign", ">cost", ">profit", ">95% interval", "verdict"], rows)
+        headers = ["campaign", ">cost", ">profit", ">95% interval", ">chance", "verdict"]
+        show_table("Did it pay?", headers, rows)
 
 
 def _show_caveats(lifts: pd.DataFrame, tables: Tables) -> None:

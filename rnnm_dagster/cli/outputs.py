@@ -17,13 +17,14 @@ if TYPE_CHECKING:
 
 def results(home_folder: HomeFolder = None, as_json: AsJson = False) -> None:
     """Show the published lifts."""
-    from rnnm_dagster.cli.lifts import lift_frame, show_results
+    from rnnm_dagster.cli.lifts import show_results
+    from rnnm_dagster.report.lifts import lift_table
 
     tables = _published(Home.find(home_folder))
     if as_json:
         show_json(
             {
-                "lifts": lift_frame(tables),
+                "lifts": lift_table(tables),
                 "money": tables["campaign_money"],
                 "status": tables["campaign_status"],
             }

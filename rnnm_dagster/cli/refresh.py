@@ -29,11 +29,12 @@ def refresh(home_folder: HomeFolder = None, as_json: AsJson = False) -> None:
     home = Home.find(home_folder)
     outcome = _run(home)
 
-    from rnnm_dagster.cli.lifts import lift_frame, show_results
+    from rnnm_dagster.cli.lifts import show_results
+    from rnnm_dagster.report.lifts import lift_table
     from rnnm_dagster.warehouse.results import read_results
 
     if as_json:
-        show_json({**vars(outcome), "lifts": lift_frame(read_results(home)) if outcome.published else []})
+        show_json({**vars(outcome), "lifts": lift_table(read_results(home)) if outcome.published else []})
     elif outcome.published:
         tables = read_results(home)
         show_results(tables)

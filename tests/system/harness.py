@@ -102,7 +102,7 @@ class Server:
 
 @contextmanager
 def serving(*command, **options):
-    """Run a command that takes --port until its assets have loaded. Afterwards none of its processes is left."""
+    """Start a command that takes --port, and wait for its assets. None of its processes is left after."""
     port = free_port()
     arguments = [*map(str, command), "--port", str(port)]
     process = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, start_new_session=True, **options)
