@@ -71,7 +71,7 @@ def holdout_mismatch(n_dropped: int) -> str | None:
     """Why a sound holdout must not train the bias model, given how many exposed matching dropped."""
     if not n_dropped:
         return None
-    return f"Matching dropped {n_dropped:,} exposed customers, so it describes others than the holdout does."
+    return f"Matching dropped {n_dropped:,} exposed customers, whom the holdout does cover."
 
 
 def _design_fault(customers: Customers, control_is_offer: bool) -> str | None:
@@ -82,8 +82,8 @@ def _design_fault(customers: Customers, control_is_offer: bool) -> str | None:
         return "The control got another offer and the holdout got none, so the two measure different things."
     if customers.left_out:
         return (
-            f"{customers.left_out:,} customers of other arms were left out after the holdout was drawn, so the "
-            "rest are no longer comparable with it."
+            f"{customers.left_out:,} customers of other arms were left out after the holdout was drawn, so "
+            "the rest are no longer comparable with it."
         )
     return None
 
@@ -115,7 +115,7 @@ def _contrast(
 
 
 def _adjusted(values: Floats, baseline: Floats, compared: NDArray[np.bool_]) -> Floats:
-    """The outcome less the multiple of the baseline that predicts it best, so that a poor one does no harm."""
+    """The outcome less the multiple of the baseline that predicts it best, so a poor one does no harm."""
     centred = baseline[compared] - baseline[compared].mean()
     if not centred @ centred > 0:
         return values

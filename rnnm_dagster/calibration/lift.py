@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from rnnm_dagster.calibration.frames import KEY, Z95, Floats
 from rnnm_dagster.calibration.mixture import Mixture
@@ -15,7 +16,7 @@ from rnnm_dagster.calibration.similarity import unlike_tested
 
 LIFT = ["lift", "lift_sd", "lift_low", "lift_high"]
 COLUMNS = [*KEY, *LIFT, "evidence", "reason", "bias_to_erase", "unlike_tested"]
-SAMPLES = 10_000
+SAMPLES = 4000
 
 UNCALIBRATED = "No holdout trains the bias model, so the interval covers sampling noise alone."
 NOT_CONVERGED = "The bias model did not converge."
@@ -80,10 +81,12 @@ def lift_draws(portfolio: Portfolio, draws: pd.DataFrame, lift: pd.DataFrame, se
     Each campaign's own noise is seeded by its name, so that it does not change when another is added.
     """
     rows = portfolio.rows
+    # Shuffled normal quantiles: an experiment's own draws then have no Monte Carlo error.
+    normal = ndtri((np.arange(SAMPLES) + 0.5) / SAMPLES)
     noise = np.empty((SAMPLES, len(rows)), order="F")
     for column, key in enumerate(rows[KEY].astype(str).to_numpy()):
         rng = np.random.default_rng([seed, *(zlib.crc32(part.encode()) for part in key)])
-        noise[:, column] = rng.standard_normal(SAMPLES)
+        noise[:, column] = rng.permutation(normal)
     result = lift["lift"].to_numpy() + lift["lift_sd"].to_numpy() * noise
     for outcome in portfolio.trained:
         values = draws_of(draws, outcome.name, [*outcome.terms, "spread"])

@@ -31,8 +31,9 @@ class Money:
         relative_lift (over what the exposed would have done anyway).
     campaigns: per campaign: evidence (of the outcome that its revenue comes from), cost,
         incremental_conversions, incremental_revenue, profit (revenue × margin − cost), iroas (revenue per
-        unit of cost), cost_per_conversion, p_break_even, and a verdict: `paid off` or `lost money` (90%
-        sure), or `too close to call`. Uncalibrated lifts get no profit, p_break_even or verdict.
+        unit of cost), cost_per_conversion, p_break_even, and a verdict: `paid off` or `lost money` when
+        that is 90% sure, else `too close to call`. An uncalibrated lift gets no profit,
+        p_break_even or verdict.
     totals: a row per measure (incremental_conversions, incremental_revenue, cost, profit, iroas,
         cost_per_conversion) over the n_campaigns whose lift is an experiment or calibrated and that have
         what the measure needs: total, total_low, total_high, p_positive, n_left_out and a note.
@@ -62,13 +63,13 @@ def value_campaigns(
     shown = lift["evidence"] != "withheld"
     refuse(rows, shown & ~(rows["n_treated"] > 0), "n_treated must be above zero to turn a lift into money.")
     per_customer = lift_draws(portfolio, draws, lift, seed)
-    baseline = rows["treated_mean"].to_numpy() - per_customer
+    quantiles = _quantiles(per_customer)
+    treated_mean = rows[["treated_mean"]].where(rows[["treated_mean"]] > 0).to_numpy()
+    relative = _ratio(quantiles, treated_mean - quantiles)
     increments = lift[[*KEY, "evidence"]].assign(n_treated=rows["n_treated"])
-    relative = _ratio(per_customer, baseline)
-    relative[:, ~(rows["treated_mean"] > 0)] = np.nan
-    increments[_ranged("relative_lift")] = _quantiles(relative)
+    increments[_ranged("relative_lift")] = np.where(np.isinf(relative), np.nan, relative)
+    increments[_ranged("incremental")] = quantiles * rows[["n_treated"]].to_numpy()
     incremental = per_customer * rows["n_treated"].to_numpy()
-    increments[_ranged("incremental")] = _quantiles(incremental)
 
     terms = _read_economics(economics, rows)
     conversions, conversion_grade = _pick(incremental, lift, terms, "conversion")
@@ -119,7 +120,7 @@ def _pick(values: Floats, lift: pd.DataFrame, terms: pd.DataFrame, role: str) ->
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
-    """Infinite where the divisor is not positive, which keeps the order: no conversions cost without limit."""
+    """Infinite where the divisor is not positive, which keeps the draws in order."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where((bottom <= 0) & ~np.isnan(top), np.inf, top / bottom)
 

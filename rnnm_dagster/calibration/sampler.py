@@ -1,12 +1,15 @@
 """The PyMC model of the discrepancies, sampled with nutpie. Importing this module loads PyMC."""
 
 import warnings
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 import nutpie
 import pymc as pm
+import pytensor.tensor as pt
+from nutpie.compiled_pyfunc import from_pyfunc
+from pytensor.graph import graph_replace
 
 from rnnm_dagster.calibration.frames import Floats
 from rnnm_dagster.calibration.model import BiasModel, decorrelate
@@ -14,9 +17,8 @@ from rnnm_dagster.calibration.model import BiasModel, decorrelate
 CHAINS = 4
 
 
-@cache
-def compiled_model() -> Any:
-    """The marginal model of the spread, in units of its prior.
+def marginal_model() -> pm.Model:
+    """The model of the spread, in units of its prior.
 
     The true effects, the average bias and the attributes' effects are integrated out, which leaves
     independent discrepancies along the axes of `decorrelate`. So there is no funnel, and one compiled model
@@ -25,12 +27,30 @@ def compiled_model() -> Any:
     with pm.Model() as model:
         discrepancy = pm.Data("discrepancy", np.zeros(2))
         variance = pm.Data("variance", np.ones(2))
-        spread = pm.HalfNormal("spread", 1.0)
+        # On the usual log scale the prior's tail is a wall, on which trajectories diverge.
+        spread = pm.HalfNormal("spread", 1.0, default_transform=pm.distributions.transforms.log_exp_m1)
         pm.Normal("observed", 0.0, pm.math.sqrt(variance + spread**2), observed=discrepancy)
+    return model
+
+
+@cache
+def log_density() -> Callable[[Floats, Floats, Floats], tuple[Floats, Floats]]:
+    """(unconstrained spread, discrepancy, variance) -> the model's log density and its gradient.
+
+    PyTensor keeps this function on disk between processes. nutpie's own `compile_pymc_model` wraps it in C
+    callbacks that Numba cannot cache, and compiling those takes far longer than sampling does.
+    """
+    model = marginal_model()
+    point, discrepancy, variance = pt.dvectors(3)
+    inputs = {model.value_vars[0]: point[0], model["discrepancy"]: discrepancy, model["variance"]: variance}
+    density = graph_replace(model.logp(), inputs)
     with warnings.catch_warnings():
         # The model has no matrix product, so a missing BLAS costs it nothing.
         warnings.filterwarnings("ignore", message=".*BLAS")
-        return nutpie.compile_pymc_model(model)
+        compiled = pm.compile(
+            [point, discrepancy, variance], [density, pt.grad(density, point)], mode="NUMBA"
+        )
+    return compiled.vm.jit_fn
 
 
 def sample_spread(
@@ -38,20 +58,32 @@ def sample_spread(
 ) -> tuple[Floats, int]:
     """Draws of the spread, (chains, draws), and the number of divergences."""
     unit = model.priors.spread_sd
+    variance, axes = decorrelate(_round(model.loadings[model.trains] / unit), _round(model.noise / unit**2))
+    discrepancy = _round(model.discrepancy / unit) @ axes
+    compiled = log_density()
 
-    def rounded(values: Floats) -> Floats:
-        # NUTS amplifies the last bit, so without this dollars and cents would get different draws.
-        return values.astype(np.float32).astype(np.float64)
+    def density(point: Floats) -> tuple[float, Floats]:
+        value, gradient = compiled(point, discrepancy, variance)
+        return float(value), gradient
 
-    variance, axes = decorrelate(rounded(model.loadings[model.trains] / unit), rounded(model.noise / unit**2))
+    def expand(point: Floats) -> dict[str, Floats]:
+        return {"spread": np.logaddexp(0, point)}
+
     trace = nutpie.sample(
-        compiled_model().with_data(discrepancy=rounded(model.discrepancy / unit) @ axes, variance=variance),
+        from_pyfunc(1, lambda: density, lambda *seeds: expand, [np.dtype(float)], [(1,)], ["spread"]),
         draws=draws,
         tune=tune,
         target_accept=target_accept,
+        mindepth=3,  # in one dimension NUTS turns back at once, and neighbouring draws are alike
         chains=CHAINS,
+        cores=1,  # the chains would only contend for the interpreter
         seed=seed,
         save_warmup=False,
         progress_bar=False,
     )
-    return trace.posterior["spread"].to_numpy() * unit, int(trace.sample_stats["diverging"].sum())
+    return trace.posterior["spread"].to_numpy()[..., 0] * unit, int(trace.sample_stats["diverging"].sum())
+
+
+def _round(values: Floats) -> Floats:
+    """NUTS amplifies the last bit, so without this dollars and cents would get different draws."""
+    return values.astype(np.float32).astype(np.float64)

@@ -172,8 +172,8 @@ def _sensitivity_check(table: pd.DataFrame) -> Check:
     shift, widening = table["shift"].abs().max(), table["width_ratio"].max()
     passed = bool(shift <= MAX_SHIFT and widening <= MAX_WIDENING)
     verdict = (
-        f"Halving or doubling the priors moves a lift by up to {shift:.2f} standard deviations, and widens an "
-        f"interval by up to {max(widening - 1, 0):.0%}."
+        f"Halving or doubling the priors moves a lift by up to {shift:.2f} standard deviations, and widens "
+        f"an interval by up to {max(widening - 1, 0):.0%}."
         f"{'' if passed else ' The results lean on the priors; more holdouts would settle them.'}"
     )
     return Check("prior_sensitivity", passed, shift, verdict)

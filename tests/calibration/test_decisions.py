@@ -1,0 +1,138 @@
+"""Money and planning."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from benchmarks.calibration_plan import squared_errors
+from rnnm_dagster import correct_bias
+from rnnm_dagster.calibration.lift import corrected_lift
+from rnnm_dagster.calibration.planning import plan_holdouts
+from rnnm_dagster.calibration.portfolio import prepare_portfolio
+from rnnm_dagster.errors import InputError
+
+HOLDOUT = ["holdout_att", "holdout_se", "holdout_cov"]
+ECONOMICS = pd.DataFrame(
+    {
+        "campaign": list("abcd"),
+        "cost": 900.0,
+        "conversion": "bought",
+        "value_per_conversion": 20,
+        "margin": 0.5,
+    }
+)
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    """A clear experiment, a vague one, an uncalibrated campaign and a withheld one."""
+    frame = pd.DataFrame(
+        {
+            "campaign": list("abcd"),
+            "obs_att": [0.02, 0.005, 0.05, 0.05],
+            "obs_se": [0.002, 0.004, 0.002, 0.002],
+            "randomised": [True, True, False, False],
+            "withheld": [None, None, None, "No overlap."],
+        }
+    )
+    return correct_bias(frame.assign(outcome="bought", treated_mean=0.1, n_treated=10_000))
+
+
+def test_money_by_hand(mixed):
+    money = mixed.money(ECONOMICS)
+    a, b = (money.campaigns.iloc[row] for row in (0, 1))
+    figures = ["incremental_conversions", "incremental_revenue", "profit", "iroas", "cost_per_conversion"]
+    assert list(a[figures]) == pytest.approx([200, 4000, 1100, 4000 / 900, 4.5], rel=0.01)
+    assert a["cost_per_conversion_high"] == pytest.approx(900 / (200 - 1.96 * 20), rel=0.02)
+    assert money.increments["relative_lift"][0] == pytest.approx(0.25, rel=0.01)
+    assert b["p_break_even"] == pytest.approx(stats.norm.sf(90, 50, 40), abs=0.015)
+    assert (a["verdict"], b["verdict"]) == ("paid off", "too close to call")
+    assert b["cost_per_conversion_low"] > 0
+    assert np.isnan(b["cost_per_conversion_high"])
+    assert mixed.money(ECONOMICS.assign(cost=5000)).campaigns["verdict"][0] == "lost money"
+
+
+def test_uncalibrated_and_withheld_get_no_verdict_and_stay_out_of_totals(mixed):
+    money = mixed.money(ECONOMICS)
+    assert money.campaigns.loc[2:, ["profit", "p_break_even", "verdict"]].isna().all(axis=None)
+    assert money.increments.loc[3, ["incremental", "relative_lift"]].isna().all()
+    totals = money.totals.set_index("measure")
+    assert list(totals.loc["incremental_conversions", ["total", "n_left_out"]]) == pytest.approx(
+        [250, 2], abs=3
+    )
+    assert totals.loc["cost", "total"] == 1800
+
+
+def test_totals_say_when_audiences_overlap(mixed):
+    notes = [mixed.money(ECONOMICS, overlap=share).totals["note"][0] for share in (0.4, None, 0)]
+    assert "40%" in notes[0]
+    assert "unknown" in notes[1]
+    assert pd.isna(notes[2])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"campaign": list("abcz")}, '"z".*unknown'),
+        ({"cost": -1}, "negative"),
+        ({"revenue": "x"}, "outcomes"),
+    ],
+)
+def test_bad_economics_get_a_clear_message(mixed, change, message):
+    with pytest.raises(InputError, match=message):
+        mixed.money(ECONOMICS.assign(**change))
+
+
+def test_totals_carry_the_bias_that_campaigns_share(correction, campaigns):
+    money = correction.money(campaigns[["campaign"]].assign(conversion="converted", revenue="cents"))
+    own, total = money.campaigns, money.totals.set_index("measure").loc["incremental_conversions"]
+    lift = correction.lift[:14]
+    widths = own["incremental_conversions_high"] - own["incremental_conversions_low"]
+    assert np.allclose(widths, (lift["lift_high"] - lift["lift_low"]) * campaigns["n_treated"], rtol=0.08)
+    assert np.allclose(own["incremental_revenue"] / 100, own["incremental_conversions"], atol=0.03 * widths)
+    width = total["total_high"] - total["total_low"]
+    assert width > 1.15 * np.sqrt((widths**2).sum())
+    planned = correction.plan().query("outcome == 'converted'")["total_sd_before"].iloc[0]
+    assert width / 3.92 == pytest.approx(planned, rel=0.1)
+
+
+def test_the_plan_beats_picking_at_random():
+    errors = pd.concat(squared_errors(seed, steps=3) for seed in range(12)).mean()
+    assert errors["plan"] < errors["random, same share"]
+
+
+def test_the_plan_picks_the_largest_untested_campaign_and_prices_it(campaigns):
+    campaigns.loc[9, ["n_treated", "n_control"]] = 20_000_000
+    portfolio = prepare_portfolio(campaigns.assign(outcome_sd=0.2))
+    plan = plan_holdouts(portfolio, steps=20)
+    first, share = plan.iloc[0], plan["holdout_share"][0]
+    assert first["campaign"] == "c009"
+    assert sorted(plan["campaign"]) == list(campaigns["campaign"][6:])
+    assert first["holdout_size"] == pytest.approx(share * 4e7)
+    assert first["holdout_se"] == pytest.approx(
+        0.2 / 0.5 * np.sqrt(1 / (share * 4e7) + 1 / ((1 - share) * 4e7))
+    )
+    assert first["forgone"] == pytest.approx(share * 2e7 * max(corrected_lift(portfolio, None)["lift"][9], 0))
+    assert 1 - plan["cumulative_narrowing"].iloc[-1] == pytest.approx((1 - plan["narrowing"]).prod())
+
+
+def test_the_promised_narrowing_is_what_a_refit_gives(campaigns):
+    def uncertainty(frame):
+        lift = corrected_lift(prepare_portfolio(frame), None)
+        return lift, np.linalg.norm(lift["lift_sd"] * frame["n_treated"])
+
+    advice = plan_holdouts(prepare_portfolio(campaigns)).iloc[0]
+    row = campaigns.index[campaigns["campaign"] == advice["campaign"]][0]
+    lift, before = uncertainty(campaigns)
+    # A reading one predictive deviation off the prediction is a typical one.
+    reading = lift["lift"][row] + np.hypot(lift["lift_sd"][row], advice["holdout_se"])
+    campaigns.loc[row, ["holdout_att", "holdout_se"]] = reading, advice["holdout_se"]
+    assert 1 - uncertainty(campaigns)[1] / before == pytest.approx(advice["narrowing"], abs=0.05)
+
+
+def test_the_plan_works_without_holdouts(campaigns):
+    plan = correct_bias(campaigns.drop(columns=HOLDOUT)).plan(3)
+    assert list(plan["rank"]) == [1, 2, 3]
+    assert not plan["calibrated"].any()
+    assert plan["narrowing"].between(0.01, 1).all()
