@@ -102,7 +102,7 @@ def lift_axis(values: Iterable[float], label: str, binary: bool) -> Axis:
     return number_axis([0.0, *values], f"{label}, {unit}", scale=100 if binary else 1)
 
 
-def name_axis(names: Iterable[object], longest: int = 24) -> Axis:
+def name_axis(names: Iterable[object], longest: int = 26) -> Axis:
     """Row i is at y = i, with the first at the top."""
     ticks = [(float(row), shorten(str(name), longest)) for row, name in enumerate(names)]
     return Axis(max(len(ticks), 1) - 0.5, -0.5, ticks)

@@ -45,9 +45,26 @@ def bias_chart(
         histogram(CORRECTED, edges[:-1], edges[1:], posterior, "Posterior, given the holdouts"),
     ]
     name = "Spread of the bias between campaigns" if spread else "Average bias of the matched lift"
+    y = Axis(0, 1.05 * max(posterior.max(), prior.max()))
+    return Chart(title or name, _bias_axis(ends, "Bias", scale), y, layers)
+
+
+def attributes_chart(parameters: Columns, scale: str) -> Chart:
+    """The rows of `parameters` (parameter, mean, low, high) that are attributes' effects."""
+    names = [name.removeprefix("attribute[").removesuffix("]") for name in parameters["parameter"]]
+    low, high, places = parameters["low"], parameters["high"], range(len(names))
+    layers = [
+        rule(ZERO, 0),
+        intervals(CORRECTED._replace(width=1.5), low, high, places),
+        dots(CORRECTED, parameters["mean"], places, "Effect, 95% interval"),
+    ]
+    x = _bias_axis([0, *low, *high], "Extra bias", scale)
+    return Chart("Bias by campaign attribute", x, name_axis(names), layers, row_height=16)
+
+
+def _bias_axis(values: list[float], label: str, scale: str) -> Axis:
     percent = scale == "relative"
-    x = number_axis(ends, f"Bias, {UNITS[scale]}", scale=100 if percent else 1, suffix="%" * percent)
-    return Chart(title or name, x, Axis(0, 1.05 * max(posterior.max(), prior.max())), layers)
+    return number_axis(values, f"{label}, {UNITS[scale]}", scale=100 if percent else 1, suffix="%" * percent)
 
 
 def leave_one_out_chart(left_out: Columns, *, binary: bool = False) -> Chart:

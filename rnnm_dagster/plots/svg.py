@@ -19,7 +19,7 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom
 def draw(chart: Chart, width: int = WIDTH) -> str:
     """The whole chart, valid both inside HTML and as a file."""
     legend, top = _legend(chart, width)
-    left = 10 + LETTER * max((len(text) for _, text in chart.y.ticks), default=0) + 16 * bool(chart.y.label)
+    left = 10 + LETTER * max((len(text) for _, text in chart.y.ticks), default=0) + 22 * bool(chart.y.label)
     bottom = top + max(chart.row_height * len(chart.y.ticks), PLOT_HEIGHT)
     box = (round(left), top, width - 14, bottom)
     height = bottom + 40

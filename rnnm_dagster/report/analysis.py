@@ -62,6 +62,9 @@ def model_charts(results: Results, outcome: str) -> list[Chart]:
         mean, spread = (draws.loc[draws["parameter"] == name, "value"] for name in ("mean", "spread"))
         charts.append(model.bias_chart(mean, fit.mean_sd, fit.scale))
         charts.append(model.bias_chart(spread, fit.spread_sd, fit.scale, spread=True))
+        parameters = results.rows("bias_parameters", outcome=outcome)
+        if attributes := [row for row in parameters if row.parameter.startswith("attribute[")]:
+            charts.append(model.attributes_chart(columns(attributes), fit.scale))
     if left_out := results.rows("leave_one_out", outcome=outcome):
         charts.append(model.leave_one_out_chart(columns(left_out), binary=binary))
     if sensitivity := results.rows("prior_sensitivity", outcome=outcome):

@@ -24,6 +24,7 @@ def render_report(tables: Mapping[str, pd.DataFrame]) -> str:
             results=results,
             headline=summary.headline(results),
             totals=summary.totals(results),
+            margin=summary.margin(results),
             changes=summary.changes(results),
             problems=summary.problems(results),
             rankings=ranking.rankings(results),

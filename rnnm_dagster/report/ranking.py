@@ -7,8 +7,10 @@ from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.chart import Chart, name_axis
 from rnnm_dagster.plots.forest import forest_axis, forest_layers
 from rnnm_dagster.report.results import Results, Row
+from rnnm_dagster.report.words import common_precision
 
 FOREST_WIDTH, FOREST_HEIGHT = 320, 44
+VERDICTS = ("lost money", "too close to call", "paid off")
 
 
 class Line(NamedTuple):
@@ -24,6 +26,8 @@ class Ranking(NamedTuple):
     scale: str
     has_money: bool
     has_uncalibrated: bool
+    lift_precision: float
+    return_precision: float
 
 
 def rankings(results: Results) -> list[Ranking]:
@@ -54,9 +58,11 @@ def _ranking(results: Results, outcome: str, everyone: bool) -> Ranking:
         svg.draw_scale(Chart("", x, y, []), FOREST_WIDTH),
         any(line.money for line in lines),
         any(row.evidence == "uncalibrated" for row in lifts.values()),
+        common_precision((row.lift_low, row.lift_high) for row in lifts.values()),
+        common_precision((line.money.iroas_low, line.money.iroas_high) for line in lines if line.money),
     )
 
 
-def _merit(line: Line) -> tuple[float, float]:
+def _merit(line: Line) -> tuple[float, ...]:
     lift = line.lift.lift if line.lift and math.isfinite(line.lift.lift) else -math.inf
-    return line.money.profit if line.money else -math.inf, lift
+    return (VERDICTS.index(line.money.verdict), line.money.profit) if line.money else (-1, lift)

@@ -75,7 +75,7 @@ def _payoff(verdicts: Counter[str], count: int) -> Headline:
 def totals(results: Results) -> list[Total]:
     money = words.money(results.currency)
     measures = {
-        "profit": ("Profit after cost", words.money(results.currency, signed=True)),
+        "profit": ("Profit", words.money(results.currency, signed=True)),
         "incremental_revenue": ("Extra revenue", money),
         "iroas": ("Return on spend", words.MULTIPLE),
         "incremental_conversions": ("Extra conversions", words.COUNT),
@@ -85,6 +85,17 @@ def totals(results: Results) -> list[Total]:
         for measure, (label, unit) in measures.items()
         if (row := results.row("portfolio_totals", measure=measure)) and math.isfinite(row.total)
     ]
+
+
+def margin(results: Results) -> str:
+    """What part of the extra revenue counts towards profit, without which the totals seem not to add up."""
+    judged = {row.campaign for row in results.rows("campaign_money") if row.verdict}
+    margins = [row.margin for row in results.rows("campaigns") if row.campaign in judged]
+    if all(math.isnan(margin) for margin in margins):
+        return "all of the extra revenue (no margin is set)"
+    if all(margin == margins[0] for margin in margins):
+        return f"a {100 * margins[0]:.3g}% margin on the extra revenue"
+    return "each campaign’s margin on its extra revenue"
 
 
 def changes(results: Results) -> list[Change]:

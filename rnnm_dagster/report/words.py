@@ -1,7 +1,9 @@
 """Numbers and dates as a reader would write them."""
 
 import math
+from collections.abc import Iterable
 from datetime import datetime
+from statistics import median_low
 from typing import NamedTuple
 
 MISSING = "–"
@@ -41,21 +43,29 @@ class Unit(NamedTuple):
         """A known amount: in whole units, or in hundredths if it is small and has any."""
         return self.text(value, 10 if value >= 100 or value == round(value) else 0.1)
 
-    def ranged(self, value: float, low: float, high: float) -> Ranged:
-        """A figure and its interval, with no more digits than the interval's width supports."""
-        if math.isfinite(high - low):
-            precision = precision_of(low, high)
-            ends = self._replace(signed=False, suffix=self.suffix if len(self.suffix) == 1 else "")
-            return Ranged(
-                self.text(value, precision), f"{ends.text(low, precision)} to {ends.text(high, precision)}"
-            )
-        return Ranged(self.text(value), f"{self.text(low)} or more" if math.isfinite(low) else "")
+    def ranged(self, value: float, low: float, high: float, finest: float = math.inf) -> Ranged:
+        """A figure and its interval, with the digits that its width supports or that `finest` asks for."""
+        precision = precision_of(low, high)
+        if precision is None:
+            ends = f"{self.text(low)} {f'to {self.text(high)}' if math.isfinite(high) else 'or more'}"
+            return Ranged(self.text(value), ends if math.isfinite(low) else "")
+        precision = min(precision, finest)
+        plain = self._replace(signed=False, suffix=self.suffix if len(self.suffix) == 1 else "")
+        # An end near zero gets more digits, since which side it is on matters.
+        texts = (plain.text(end, max(precision / 100, min(precision, 10 * abs(end)))) for end in (low, high))
+        return Ranged(self.text(value, precision), " to ".join(texts))
 
 
 def precision_of(low: float, high: float) -> float | None:
     """Three digits, but fewer for a wide interval and more where its ends would otherwise look the same."""
     width = high - low
     return max(width / 3, min(max(abs(low), abs(high)) / 10, 3 * width)) if width > 0 else None
+
+
+def common_precision(intervals: Iterable[tuple[float, float]]) -> float:
+    """What makes a column's figures line up, without a few very precise ones setting it for all."""
+    precisions = [precision for ends in intervals if (precision := precision_of(*ends))] or [math.inf]
+    return max(min(precisions), median_low(precisions) / 10)
 
 
 COUNT = Unit()
