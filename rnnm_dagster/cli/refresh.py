@@ -34,7 +34,8 @@ def refresh(home_folder: HomeFolder = None, as_json: AsJson = False) -> None:
     from rnnm_dagster.warehouse.results import read_results
 
     if as_json:
-        show_json({**vars(outcome), "lifts": lift_table(read_results(home)) if outcome.published else []})
+        lifts = lift_table(read_results(home)) if outcome.published else []
+        show_json({"success": outcome.success, **vars(outcome), "lifts": lifts})
     elif outcome.published:
         tables = read_results(home)
         show_results(tables)

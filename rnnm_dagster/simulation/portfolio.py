@@ -31,6 +31,7 @@ def write_portfolio(
     seed: int = 0,
     confounding: float = 1.0,
     settings: Mapping[str, Any] | None = None,
+    defaults: Mapping[str, Any] | None = None,
     subfolder: str = "campaigns",
     progress: Callable[[int, int], None] | None = None,
     **scenario: Any,
@@ -38,8 +39,8 @@ def write_portfolio(
     """Write campaigns.yaml into `folder` and a Parquet file per campaign into its `subfolder`.
 
     The first `holdouts` campaigns have a holdout, some with ghost ads. `confounding` scales the hidden
-    confounding, `settings` go into campaigns.yaml, and other keywords fix a field of `Scenario` for every
-    campaign. A campaign does not depend on how many follow it.
+    confounding, `settings` and `defaults` go into campaigns.yaml, and other keywords fix a field of
+    `Scenario` for every campaign. A campaign does not depend on how many follow it.
 
     Returns the truth by campaign and outcome: att, population_att, baseline, hidden and has_holdout.
     """
@@ -92,6 +93,7 @@ def write_portfolio(
         "conversion": "converted",
         "revenue": "revenue",
         "margin": _MARGIN,
+        **(defaults or {}),
     }
     settings = {"simulated": True, "currency": "$", **(settings or {})}
     config = {"settings": settings, "defaults": defaults, "campaigns": entries}
