@@ -63,6 +63,8 @@ class Assembly:
         self.read: list[tuple[Column, Any, str]] = []
         self.notes = table.notes
         self.arms: Arms | None = None
+        self.source_rows = 0
+        self._later: list[tuple[str, NDArray[Any]]] = []
         with self.problems.gather():
             columns = assign_roles(table, definition, self.problems)
             if columns:
@@ -82,7 +84,6 @@ class Assembly:
                 self.notes += self.arms.notes
                 reader = reader if self.arms.kept is None else reader.only(self.arms.kept)
         kinds = declared_kinds(table, definition)
-        self._later: list[tuple[str, NDArray[Any]]] = []
         for column in columns:
             with self.problems.gather():
                 values, remark = self._read_column(reader, column, kinds.get(column.position))
@@ -94,6 +95,8 @@ class Assembly:
         if role == "covariate":
             values, remark = reader.covariate(position, kind)
             self._refuse_copy(reader, column, values)
+            if pd.isna(values[0]) and pd.isna(values).all():
+                self.notes += (f"{quote(column.name)} is empty in every row, so it adjusts for nothing.",)
             return values, remark
         if role == "treatment" and arms:
             self._later += [("the treatment", arms.treated), ("the treatment", ~arms.treated)]

@@ -1,38 +1,47 @@
 """Whether the campaigns' attributes can go into one bias model."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from rnnm_dagster.inputs.campaign import Campaign
-from rnnm_dagster.inputs.wording import did_you_mean, quote
+from rnnm_dagster.inputs.wording import listing, quote
+
+_EVERYWHERE = "Set it for every campaign, or give it a value in defaults."
+_ALIKE = "Use numbers throughout, or labels throughout."
 
 
 def attribute_problems(campaigns: Sequence[Campaign]) -> dict[str, str]:
-    """By campaign: an attribute that others have and it lacks, or a label where others have numbers.
+    """By campaign: an attribute that not all have, or that is a number in some and a label in others.
 
-    A randomised campaign is not corrected, so it needs none.
+    The smaller side is at fault, so that one typo does not fail every other campaign. A randomised
+    campaign is not corrected, and needs no attributes.
     """
-    modelled = [campaign for campaign in campaigns if not campaign.definition.randomised]
-    holders: dict[str, str] = {}
-    numeric: dict[str, str] = {}
-    for campaign in modelled:
-        for name, value in campaign.definition.attributes.items():
-            holders.setdefault(name, campaign.name)
-            if isinstance(value, float):
-                numeric.setdefault(name, campaign.name)
-    problems = {}
-    for campaign in modelled:
-        own = campaign.definition.attributes
-        complaints = [
-            f"lacks the attribute {quote(name)}, which {quote(holder)} has.{did_you_mean(name, own)} "
-            "Set it for every campaign, or give it a value in defaults."
-            for name, holder in holders.items()
-            if name not in own
-        ] + [
-            f"has {quote(own[name])} for the attribute {quote(name)}, where {quote(holder)} has a number. "
-            "Use numbers throughout, or labels throughout."
-            for name, holder in numeric.items()
-            if isinstance(own.get(name), str)
-        ]
-        if complaints:
-            problems[campaign.name] = " ".join(f"{quote(campaign.name)} {text}" for text in complaints)
-    return problems
+    modelled = {one.name: one.definition.attributes for one in campaigns if not one.definition.randomised}
+    problems = defaultdict(list)
+    for attribute in dict.fromkeys(key for attributes in modelled.values() for key in attributes):
+        values = {name: attributes.get(attribute) for name, attributes in modelled.items()}
+        for names, complaint in _disagreements(quote(attribute), values):
+            for name in names:
+                problems[name].append(f"{quote(name)} {complaint}")
+    return {name: " ".join(complaints) for name, complaints in problems.items()}
+
+
+def _disagreements(attribute: str, values: dict[str, float | str | None]) -> Iterator[tuple[list[str], str]]:
+    numbers = [name for name, value in values.items() if isinstance(value, float)]
+    labels = [name for name, value in values.items() if isinstance(value, str)]
+    lacking = [name for name, value in values.items() if value is None]
+    having = numbers + labels
+    if len(lacking) > len(having):
+        yield (
+            having,
+            f"has the attribute {attribute}, which is missing for {listing(lacking, 2)}. {_EVERYWHERE}",
+        )
+        return
+    yield (
+        lacking,
+        f"is missing the attribute {attribute}, which is set for {listing(having, 2)}. {_EVERYWHERE}",
+    )
+    if len(labels) > len(numbers):
+        yield numbers, f"has a number for the attribute {attribute}, unlike {listing(labels, 2)}. {_ALIKE}"
+    else:
+        yield labels, f"has a label for the attribute {attribute}, unlike {listing(numbers, 2)}. {_ALIKE}"

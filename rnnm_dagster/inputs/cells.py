@@ -117,6 +117,11 @@ def from_arrow(column: pa.Array | pa.ChunkedArray) -> Cells:
         )
 
 
+def _trim(values: pa.Array) -> pa.Array:
+    """Of spaces, and of the invisible characters that fixed-width exports and pasting leave."""
+    return pc.utf8_trim_whitespace(pc.utf8_trim(pc.utf8_trim_whitespace(values), "\x00\u200b\ufeff"))
+
+
 def _text(column: pa.Array | pa.ChunkedArray) -> Text:
     if not pa.types.is_string(column.type):
         column = column.cast(pa.large_string())
@@ -131,7 +136,7 @@ def _text(column: pa.Array | pa.ChunkedArray) -> Text:
         encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
         values, codes = encoded.dictionary, to_numpy(encoded.indices)
         codes = codes.astype(np.uint8) if len(values) <= 256 else codes
-    return Text(pc.utf8_trim_whitespace(values), codes)
+    return Text(_trim(values), codes)
 
 
 def from_values(values: Sequence[Any] | NDArray[np.object_]) -> Cells:
@@ -177,7 +182,7 @@ def from_series(series: pd.Series) -> Cells:
     if isinstance(dtype, pd.CategoricalDtype):
         labels = pa.array([*map(_label, dtype.categories), ""], pa.string())
         codes = series.cat.codes.to_numpy().astype(np.int32) % len(labels)
-        return Text(pc.utf8_trim_whitespace(labels), codes, declared=True)[np.arange(len(codes))]
+        return Text(_trim(labels), codes, declared=True)[np.arange(len(codes))]
     if isinstance(dtype, pd.SparseDtype):
         return from_series(series.sparse.to_dense())
     if isinstance(dtype, pd.PeriodDtype):

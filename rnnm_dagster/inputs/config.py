@@ -1,7 +1,10 @@
 """campaigns.yaml, read and checked."""
 
+import copy
 import json
 from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
@@ -17,6 +20,10 @@ from rnnm_dagster.inputs.wording import InputProblems, did_you_mean, fold, listi
 from rnnm_dagster.matching.options import Options
 
 Model = TypeVar("Model", bound=BaseModel)
+_USUAL_NAMES = {
+    "conversion": ("converted", "conversion", "conversions"),
+    "revenue": ("revenue", "sales", "spend"),
+}
 
 
 class Config(BaseModel):
@@ -25,7 +32,7 @@ class Config(BaseModel):
     model_config = STRICT | {"title": "campaigns.yaml"}
 
     settings: Settings = Field(Settings(), description="What holds for the whole home.")
-    defaults: Defaults = Field(Defaults(), description="What every campaign has unless it says otherwise.")
+    defaults: Defaults = Field(Defaults(), description="Keys that the campaigns share.")
     campaigns: tuple[Entry, ...] = Field((), description="The campaigns, and where their customers are.")
     retired: Names = Field((), description="Campaigns to drop, although an entry finds them.")
     lift_tests: LiftTests = Field(LiftTests(), description="Where and how the lift tests are saved.")
@@ -53,8 +60,10 @@ class Config(BaseModel):
         unmeasured = [name for name in outcomes if name not in keys["outcomes"]]
         keys["exclude"] = (*keys.get("exclude", ()), *unmeasured)
         measured = {fold(name): name for name in keys.get("outcomes", ())}
-        for key in ("conversion", "revenue"):
-            if keys.get(key):
+        for key, usual in _USUAL_NAMES.items():
+            if key not in keys:
+                keys[key] = next((measured[name] for name in usual if name in measured), None)
+            elif keys[key]:
                 own = bool(entries) and key in entries[-1].model_fields_set
                 inherited = not own and fold(keys[key]) in map(fold, outcomes)
                 keys[key] = measured.get(fold(keys[key]), None if inherited else keys[key])
@@ -98,38 +107,38 @@ def read_config(home: Home) -> tuple[Config, Document]:
     # Were an empty file taken as "no campaigns", one caught while being saved would remove them all.
     if not isinstance(content, dict) or not content:
         raise InputError(f"{document.label} has no settings or campaigns. `rnnm init` writes an example.")
-    faulty: set[tuple[Any, ...]] = set()
+    if content.get("campaigns") is None and content.keys() <= Config.model_fields.keys():
+        document.problems.add(f"{document.label} has no campaigns. List them, or write `campaigns: []`.")
     try:
         config = Config.model_validate(content)
+        errors = []
     except ValidationError as invalid:
-        for error in invalid.errors():
-            document.problems.add(f"{document.where(error['loc'])}: {_explain(error)}")
-            faulty.add(error["loc"][: 2 if error["loc"][0] == "campaigns" else 1])
-        if faulty & {("defaults",), ("campaigns",)}:
-            return Config(), document
-        sound = {key: part for key, part in content.items() if (key,) not in faulty}
-        entries = enumerate(content.get("campaigns") or ())
-        sound["campaigns"] = [entry for index, entry in entries if ("campaigns", index) not in faulty]
-        config = Config.model_validate(sound)
-    if "campaigns" not in content and not faulty:
-        document.problems.add(f"{document.label} has no campaigns. List them, or write `campaigns: []`.")
-    indices = [
-        index for index in range(len(content.get("campaigns") or ())) if ("campaigns", index) not in faulty
-    ]
-    return _without_incomplete(config, indices, document), document
-
-
-def _without_incomplete(config: Config, indices: list[int], document: Document) -> Config:
+        errors = invalid.errors()
+        document.problems.add(*(f"{document.where(error['loc'])}: {_explain(error)}" for error in errors))
+        config = _sound_part(content)
     complete, named = [], set()
-    for index, entry in zip(indices, config.campaigns, strict=True):
+    for index, entry in enumerate(config.campaigns):
         objections = [] if entry.amends else list(config.objections(*config.resolve(entry)))
         if entry.name and fold(entry.name) in named:
             objections.append(f"another entry is already named {quote(entry.name)}. Rename or merge them.")
         named.add(fold(entry.name or ""))
-        document.problems.add(*(f"{document.where(('campaigns', index))}: {text}" for text in objections))
         if not objections:
             complete.append(entry)
-    return config.model_copy(update={"campaigns": tuple(complete)})
+        elif not errors:  # After an error, what is missing is most likely the key that was mistyped.
+            document.problems.add(*(f"{document.where(('campaigns', index))}: {text}" for text in objections))
+    return config.model_copy(update={"campaigns": tuple(complete)}), document
+
+
+def _sound_part(content: dict[str, Any]) -> Config:
+    """Without its faulty keys and entries, so that the data of the rest can still be checked."""
+    content = copy.deepcopy(content)
+    while True:
+        try:
+            return Config.model_validate(content)
+        except ValidationError as invalid:
+            location = invalid.errors()[0]["loc"]
+            *path, last = location[: {"campaigns": 3, "retired": 1}.get(str(location[0]), 2)]
+            del reduce(getitem, path, content)[last]  # type: ignore[arg-type]
 
 
 _SECTIONS: dict[str, type[BaseModel]] = {
@@ -176,17 +185,13 @@ def _explain(error: ErrorDetails, root: type[BaseModel] = Config) -> str:
     value = error["input"]
     found = "empty" if value in (None, "") else "nested" if isinstance(value, dict | list) else quote(value)
     wanted = _SHAPES.get(error["type"]) or error["msg"].removeprefix("Input should be ")
-    return f"{key} is {found}. " + ("Give it a value." if value == "" else f"It should be {wanted}.")
+    return f"{key} is {found}. " + ("Give it a value." if found == "empty" else f"It should be {wanted}.")
 
 
 def json_schema() -> str:
     """The schema that lets an editor complete and check campaigns.yaml."""
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Config.model_json_schema()
-    return json.dumps(_without_nested_defaults(schema), indent=2) + "\n"
-
-
-def _without_nested_defaults(schema: dict[str, Any]) -> dict[str, Any]:
-    """An editor would paste a section's default, with every key in it, when completing the section's name."""
+    # An editor would paste a section's default, with every key in it, when completing the section's name.
     for section in schema["properties"].values():
         section.pop("default", None)
-    return schema
+    return json.dumps(schema, indent=2) + "\n"

@@ -20,7 +20,8 @@ _YEAR = r"(?:\d{4}|\d\d)"
 _IN_FIGURES = "|".join(rf"(?:\d{{4}}|\d\d?){gap}\d\d?{gap}(?:\d{{4}}|\d\d?)" for gap in ("/", "-", r"\. ?"))
 _IN_WORDS = (
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?:{_DAY}[-/ ]?{_MONTH}[-/, ]*{_YEAR}|{_MONTH}[-/ ]{_DAY}[-/, ]+{_YEAR}|\d{{4}}[-/ ]{_MONTH}[-/ ]{_DAY})"
+    rf"(?:{_DAY}[-/ ]?{_MONTH}[-/, ]*{_YEAR}|{_MONTH}[-/ ]{_DAY}[-/, ]+{_YEAR}"
+    rf"|\d{{4}}[-/ ]{_MONTH}[-/ ]{_DAY})"
 )
 _MONTH_ONLY = rf"{_MONTH}[-/ ]\d{{4}}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])/(?:19|20)\d\d"
 _COMPACT = r"\d{8}"

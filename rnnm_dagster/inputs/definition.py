@@ -93,7 +93,7 @@ class Entry(Defaults):
 
     @property
     def origin(self) -> str:
-        """Identifies an entry that finds its campaigns. While it stands, one that vanishes only goes stale."""
+        """Identifies an entry that finds campaigns. While it stands, one that vanishes only goes stale."""
         if self.campaign_column:
             return f"{self.campaign_column} of {self.file or self.name or 'the query'}"
         return self.files or ""

@@ -20,6 +20,7 @@ from rnnm_dagster.inputs.table import Request, Table
 from rnnm_dagster.inputs.wording import Problems, did_you_mean, fold, listing, quote
 
 _REQUIRED = ("campaign", "outcome", "effect", "se", "estimand")
+_FIGURES = ("effect", "se", "exposure_rate")
 _COLUMNS = {
     **dict.fromkeys(("campaign", "outcome"), object),
     **dict.fromkeys(("holdout_att", "holdout_se"), float),
@@ -60,59 +61,51 @@ def _read(
     for name in _REQUIRED:
         with problems.gather():
             at[name] = header.require(
-                name, "att or itt; there is no default" if name == "estimand" else "required"
+                name, "att or itt, with no default" if name == "estimand" else "required"
             )
     problems.stop_if_any()
     if (position := header.find("exposure_rate")) is not None:
         at["exposure_rate"] = position
     reader = Reader(table, table.read(list(at.values())), list(at.values()), spelling)
-    if not reader.rows.count:
-        return []
-    words = {}
-    for name in ("campaign", "outcome", "estimand"):
+    written = {}
+    for name in ("campaign", "outcome", "estimand", "effect"):
         with reader.cells(at[name]) as cells:
             text = as_text(cells)
-            words[name] = text.values.take(text.codes).to_pylist()
-    figures = {"exposure_rate": np.full(reader.rows.count, np.nan)}
-    unread = set()
-    for name in at.keys() - words.keys():
-        unread.add(name)
-        with problems.gather():
-            figures[name] = reader.numbers(at[name])
-            unread.remove(name)
-    tests: list[tuple] = []
+            written[name] = text.values.take(text.codes).to_pylist()
+    tests = []
     seen: dict[tuple[str, str], str] = {}
-    for row, (name, outcome, estimand) in enumerate(zip(*words.values(), strict=True)):
+    for row, (name, outcome, estimand, effect_written) in enumerate(zip(*written.values(), strict=True)):
         if fold(name) in retired:
             continue
-        place = reader.rows.place(row)
-        complaints = list(_about_names(name, outcome, campaigns))
-        if (first := seen.setdefault((fold(name), fold(outcome)), place)) != place:
-            complaints.append(
-                f"{quote(name)} already has a test of {quote(outcome)}, on {first}. Keep one, or pool them."
-            )
-        if not unread:
-            effect, se, rate = (float(figures[key][row]) for key in ("effect", "se", "exposure_rate"))
-            complaints += _about_figures(effect, se, fold(estimand), rate)
+        place, estimand = reader.rows.place(row), fold(estimand)
+        complaints = _about_names(name, outcome, effect_written, campaigns)
+        if (first := seen.setdefault((fold(name), fold(outcome)), place)) != place and name:
+            complaints.append(f"{quote(name)} already has a test of {quote(outcome)}, on {first}. Keep one.")
+        with problems.gather():
+            # A row at a time, since one column holds both money and rates.
+            one = reader.only(np.array([row]))
+            effect, se, rate = (one.numbers(at[key])[0] if key in at else np.nan for key in _FIGURES)
+            if not (complaints := complaints + _about_figures(effect, se, estimand, rate)):
+                campaign = campaigns[fold(name)]
+                outcome = {fold(known): known for known in campaign.definition.outcomes}[fold(outcome)]
+                exposed = rate if estimand == "itt" else 1.0
+                tests.append((campaign.name, outcome, effect / exposed, se / exposed, estimand, rate))
         problems.add(*(f"{table.label}, {place}: {complaint}" for complaint in complaints))
-        if not complaints and not unread:
-            campaign = campaigns[fold(name)]
-            outcome = next(known for known in campaign.definition.outcomes if fold(known) == fold(outcome))
-            divisor = rate if fold(estimand) == "itt" else 1.0
-            tests.append((campaign.name, outcome, effect / divisor, se / divisor, fold(estimand), rate))
     problems.stop_if_any()
     return tests
 
 
-def _about_names(name: str, outcome: str, campaigns: Mapping[str, Campaign]) -> list[str]:
+def _about_names(name: str, outcome: str, effect: str, campaigns: Mapping[str, Campaign]) -> list[str]:
+    if not name or not outcome:
+        return ["the campaign or the outcome is missing. Fill it in, or remove the row."]
     if (campaign := campaigns.get(fold(name))) is None:
         hint = did_you_mean(name, (known.name for known in campaigns.values()))
-        return [
-            f"the campaign {quote(name)} is unknown.{hint} Correct it, remove the row, or list it under `retired`."
-        ]
+        return [f"the campaign {quote(name)} is unknown.{hint} Correct it, or list it under `retired`."]
     outcomes = campaign.definition.outcomes
     if fold(outcome) not in map(fold, outcomes):
         return [f"{quote(outcome)} is not an outcome of {quote(name)}. Use one of {listing(outcomes)}."]
+    if "%" in effect and fold(outcome) == fold(campaign.definition.revenue or ""):
+        return [f'"effect" is a percentage, but {quote(outcome)} is money. Give the amount per customer.']
     return []
 
 
@@ -122,9 +115,7 @@ def _about_figures(effect: float, se: float, estimand: str, rate: float) -> list
         complaints.append('"effect" is missing. Give the effect per customer, in the unit of the outcome.')
     if not se > 0:
         found = "missing" if np.isnan(se) else f"{se:g}"
-        complaints.append(
-            f'"se" is {found}. A standard error is above zero: a 95% interval\'s width over 3.92.'
-        )
+        complaints.append(f'"se" is {found}. Give the standard error, which is above zero.')
     if estimand not in ("att", "itt"):
         complaints.append(
             f'"estimand" is {quote(estimand) if estimand else "missing"}. Write att for an effect per exposed '

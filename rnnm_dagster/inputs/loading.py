@@ -12,7 +12,6 @@ from rnnm_dagster.inputs.campaign import Campaign
 from rnnm_dagster.inputs.cells import from_series
 from rnnm_dagster.inputs.config import validated
 from rnnm_dagster.inputs.definition import Definition
-from rnnm_dagster.inputs.roles import Header
 from rnnm_dagster.inputs.table import Rows, Table
 from rnnm_dagster.inputs.wording import did_you_mean, fold, listing, quote
 
@@ -24,26 +23,37 @@ def fingerprint(campaign: Campaign) -> str:
     return campaign.rows.fingerprint(campaign.definition)
 
 
-def load_customers(campaign: Campaign, previous_columns: Iterable[str] = ()) -> Loaded:
+def load_customers(
+    campaign: Campaign, previous_columns: Iterable[str] = (), previous_rows: int = 0
+) -> Loaded:
     """Read, type and check the campaign's rows. The error has every problem that was found.
 
-    previous_columns: those in use at the last refresh, if the definition is the same. None may have vanished.
+    previous_columns: those in use at the last refresh, if the definition is the same. None may vanish.
+    previous_rows: the source's rows at the last refresh, which help to tell that a file was cut short.
     """
-    return examine(campaign, previous_columns).finish()
-
-
-def examine(campaign: Campaign, previous_columns: Iterable[str] = ()) -> Assembly:
-    """The columns that can be read, and the problems of the rest."""
     table = campaign.rows.open(campaign.definition)
-    assembly = Assembly(table, campaign.definition)
-    header = Header(table)
-    present = set(header.keys)
-    vanished = [name for name in dict.fromkeys(previous_columns) if fold(name) not in present]
-    if vanished and not assembly.problems.messages:
-        assembly.problems.add(
-            f"{table.label} no longer has {listing(vanished)}, which the last refresh used. Restore that in the "
-            "export. If it is meant to go, list it under the campaign's `exclude`."
+    loaded = examine(campaign, table).finish()
+    present = set(map(fold, table.names))
+    if vanished := [name for name in dict.fromkeys(previous_columns) if fold(name) not in present]:
+        raise InputError(
+            f"{table.label} no longer has {listing(vanished)}, which the last refresh used. Restore that in "
+            "the export. If it is meant to go, list it under the campaign's `exclude`."
         )
+    rows = len(loaded.customers) + loaded.customers.left_out
+    if table.may_be_cut and rows < previous_rows:
+        raise InputError(
+            f"{table.label} looks half written: it stops in mid-line after {rows:,} rows, and had "
+            f"{previous_rows:,} before. Export it again or, if it is whole, end it with a line break."
+        )
+    return loaded
+
+
+def examine(campaign: Campaign, table: Table) -> Assembly:
+    """The columns that can be read, and the problems of the rest."""
+    assembly = Assembly(table, campaign.definition)
+    present = set(map(fold, table.names))
+    if table.may_be_cut:
+        assembly.notes += ("The last line has no line break: check that the file was written to its end.",)
     holdout = campaign.holdout_column
     if holdout and fold(holdout.name) not in present:
         hint = did_you_mean(holdout.name, table.names)

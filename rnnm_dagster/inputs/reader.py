@@ -1,5 +1,6 @@
 """Typed columns from a table's cells, with errors that say where."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -25,18 +26,21 @@ from rnnm_dagster.inputs.cells import (
 )
 from rnnm_dagster.inputs.dates import Dates, looks_like_dates, read_dates
 from rnnm_dagster.inputs.definition import Spelling
+from rnnm_dagster.inputs.figures import Figures, read_flags, read_numbers, read_plain
 from rnnm_dagster.inputs.labels import read_labels
-from rnnm_dagster.inputs.numbers import Figures, read_flags, read_numbers, read_plain
 from rnnm_dagster.inputs.table import Rows, Table
 from rnnm_dagster.inputs.wording import counted, quote
 
 T = TypeVar("T")
 Typed = NDArray[Any] | pd.Categorical
+# Numbers with a unit, or in a currency or script that is not read. More than a few are no category.
+_AMOUNT = r"[-+~<>]?[\p{Nd}.,．]+ ?[\pL°]{0,7}|\pL{1,3}\.? ?[\d ]+[.,][\d.,]+"
+_FEW = 20
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads the columns at `positions`. Where one is ambiguous, the others may show how the table is written."""
+    """Reads the columns at `positions`. Where one is ambiguous, the others may settle it."""
 
     table: Table
     rows: Rows
@@ -98,14 +102,12 @@ class Reader:
         if _mostly(looks_like_dates(text.values), filled, text):
             return self._dates(text), ""
         figures = Figures(text)
-        with_units = filled.sum() > 20 and _mostly(
-            matches(text.values, r"[-+~<>]?[\d.,]+ ?[\pL°]{1,7}"), filled, text, 0.9
-        )
-        if with_units or _mostly(figures.numeric, filled, text):
+        amounts = filled.sum() > _FEW and _mostly(matches(text.values, _AMOUNT), filled, text, share=0.9)
+        if amounts or _mostly(figures.numeric, filled, text):
             numbers = self._settled(figures.read, self.spelling.decimal, lambda: self._decimal)
-            return _finite(
-                narrow(numbers)[text.codes]
-            ), f"written like {text.first(filled)[1].translate(_NINES)}"
+            # The digits are hidden, since what is understood gets stored and published.
+            spelling = re.sub(r"\d", "9", text.first(filled)[1])
+            return _finite(narrow(numbers)[text.codes]), f"written like {spelling}"
         return read_labels(text), ""
 
     def _numbers(self, cells: Cells) -> NDArray[Any]:
@@ -157,10 +159,6 @@ class Reader:
         )
         orders = {orders[0] for orders in columns if len(orders) == 1}
         return orders.pop() if len(orders) == 1 else None
-
-
-# A spelling is shown with its digits hidden, since what is understood gets stored and published.
-_NINES = str.maketrans("012345678", "9" * 9)
 
 
 def _finite(numbers: NDArray[Any]) -> NDArray[Any]:

@@ -44,9 +44,15 @@ class Header:
             )
         return found[0] if found else None
 
+    def contents(self) -> str:
+        """The names, for a message. Without a header they would be a customer's values, and are not shown."""
+        if any(re.fullmatch(r"[-+]?[\d.,]+|.*@.*", name) for name in self.table.names):
+            return " Some of its column names look like values: check that it has a header."
+        return f" It has {listing(self.table.names)}."
+
     def require(self, name: str, role: str) -> int:
         if (position := self.find(name)) is None:
-            hint = did_you_mean(name, self.table.names) or f" It has {listing(self.table.names)}."
+            hint = did_you_mean(name, self.table.names) or self.contents()
             raise InputError(f"{self.table.label} has no column {quote(name)} ({role}).{hint}")
         return position
 
@@ -106,8 +112,7 @@ def assign_roles(table: Table, definition: Definition, problems: Problems) -> li
             if not free:
                 cause = "only columns that have another role or are excluded" if found else "no column"
                 raise InputError(
-                    f"{table.label}: the covariate pattern {quote(name)} matches {cause}. "
-                    f"The table has {listing(table.names)}."
+                    f"{table.label}: the covariate pattern {quote(name)} matches {cause}." + header.contents()
                 )
             for position in free:
                 add(table.names[position], header.require(table.names[position], "covariate"), "covariate")

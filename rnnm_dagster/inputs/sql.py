@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -23,13 +24,15 @@ _Piece = pa.Array | Sequence[Any]
 
 
 def run_query(query: str, url_env: str, label: str) -> Table:
-    """Run the query in a transaction that is never committed."""
+    """Run the query in a transaction that is never committed, and read-only where the database allows."""
     url = _url(url_env, label)
     problem = f"cannot connect to the database in {url_env}"
     try:
         timeout = {"connect_timeout": _CONNECT_SECONDS} if url.get_backend_name() == "postgresql" else {}
         with sa.create_engine(url, poolclass=sa.NullPool, connect_args=timeout).connect() as connection:
             problem = "the query failed"
+            if url.get_backend_name() == "sqlite":
+                connection.exec_driver_sql("PRAGMA query_only = ON")
             connection.execution_options(stream_results=True, no_parameters=True, postgresql_readonly=True)
             return _collect(connection.exec_driver_sql(query.strip().rstrip(";")), label)
     except InputError:
@@ -55,6 +58,9 @@ def _url(url_env: str, label: str) -> sa.URL:
     # An @ in the password would pass the rest of it off as the host.
     if url is None or "@" in (url.host or ""):
         raise InputError(f"{label}: {url_env} is not a URL {example}. In a password, write @ as %40.")
+    # Connecting would create it.
+    if url.get_backend_name() == "sqlite" and not url.query and not Path(url.database or "").is_file():
+        raise InputError(f"{label}: the SQLite file in {url_env} does not exist. Give its full path.")
     return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
 
 

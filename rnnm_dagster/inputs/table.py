@@ -48,9 +48,14 @@ class Rows:
 
 @dataclass(frozen=True)
 class Table:
-    """A header, and a way to read the columns at some positions. `notes` says what was skipped."""
+    """A header, and a way to read the columns at some positions.
+
+    notes: what was skipped.
+    may_be_cut: nothing marks the end of the last row, so the file could have been cut short there.
+    """
 
     label: str
     names: Sequence[str]
     read: Callable[[Sequence[int]], Rows]
     notes: tuple[str, ...] = ()
+    may_be_cut: bool = False

@@ -67,14 +67,18 @@ def validate_home(home: Home, progress: Callable[[int, int], None] | None = None
             if report.name in lacking:
                 reports[index] = replace(report, problems=(*report.problems, lacking[report.name]))
             problems.add(*reports[index].problems)
-        tests = len(load_lift_tests(home, config, campaigns))
+        # The tests of an entry that was set aside would each be reported as an unknown campaign.
+        if not document.problems.messages or len(config.campaigns) == len(
+            document.content.get("campaigns") or ()
+        ):
+            tests = len(load_lift_tests(home, config, campaigns))
     return Validation(tuple(problems.messages), tuple(reports), tests)
 
 
 def _report(campaign: Campaign) -> CampaignReport:
     unreadable = Problems()
     with unreadable.gather():
-        assembly = examine(campaign)
+        assembly = examine(campaign, campaign.rows.open(campaign.definition))
     if unreadable.messages:
         return CampaignReport(campaign.name, campaign.source, tuple(unreadable.messages))
     problems = tuple(assembly.problems.messages)

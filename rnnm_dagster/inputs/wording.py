@@ -14,7 +14,7 @@ _SHOWN = 10
 
 def fold(name: str) -> str:
     """A name without what people vary: case, padding, spaces for underscores, and how accents are stored."""
-    return _GAPS.sub("_", unicodedata.normalize("NFKC", name).strip().casefold())
+    return _GAPS.sub("_", unicodedata.normalize("NFKC", name).strip().strip("\u200b\ufeff").casefold())
 
 
 def quote(value: object) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -47,10 +48,9 @@ def open_table(path: Path, request: Request) -> Table:
     if not layouts:
         raise InputError(f"{label} has no header. Its first line should name the columns.")
     layout = max(layouts, key=lambda layout: layout.score)
-    notes = title_note(layout.above)
-    if not data.endswith((b"\n", b"\r")):
-        notes += ("The last line has no line break: check that the file was written to its end.",)
-    return Table(label, tidy(layout.names), lambda positions: _read(data, layout, positions, label), notes)
+    read = partial(_read, data, layout, label=label)
+    may_be_cut = not data.endswith((b"\n", b"\r"))
+    return Table(label, tidy(layout.names), read, title_note(layout.above), may_be_cut)
 
 
 def _unpack(path: Path, label: str) -> bytes:

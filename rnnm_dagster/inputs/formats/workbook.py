@@ -61,7 +61,10 @@ def _choose_sheet(book: CalamineWorkbook, request: Request) -> tuple[str, list[l
     wanted = [name for name in names if request.sheet is None or fold(name) == fold(request.sheet)]
     if not wanted:
         raise InputError(f"{request.label} has no sheet {quote(request.sheet)}. It has {listing(names)}.")
-    grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in wanted}
+    grids = {
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+        for name in wanted
+    }
     scores = {
         name: (max(expected_in(row, request.expected) for row in _head(grid)), min(len(grid[0]), 2))
         for name, grid in grids.items()

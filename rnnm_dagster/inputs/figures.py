@@ -37,6 +37,9 @@ def read_flags(text: Text) -> NDArray[np.float64] | None:
     """1, 0 or NaN for each of the text's values, or None when any is not a yes or a no."""
     if len(text.values) > 100:
         return None
+    # Letters from both pairs are codes: F and N are not the same answer.
+    if text.among(("t", "f")).any() and text.among(("y", "n")).any():
+        return None
     yes, no = text.among(YES), text.among(NO)
     return np.where(yes, 1.0, np.where(no, 0.0, np.nan)) if (yes | no | text.among(NO_FIGURE)).all() else None
 
