@@ -1,4 +1,4 @@
-"""Sixteen floats at a time, for Numba kernels.
+"""Sixteen numbers at a time, for Numba kernels.
 
 Numba's vectoriser does not keep an accumulator in registers across a short loop of unknown length. These are
 LLVM's portable vector operations, so they compile to AVX-512, AVX2 or NEON alike. Offsets count elements of a
@@ -14,6 +14,7 @@ from numba.extending import intrinsic, models, register_model
 
 LANES = 16
 _INT = ir.IntType(32)
+_PAIRS = ir.VectorType(ir.IntType(16), 2 * LANES)
 
 
 class Lanes(types.Type):
@@ -38,8 +39,12 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, LANES), picks))
 
 
+def _compare(builder: Any, comparison: str, a: Any, b: Any) -> Any:
+    return (builder.icmp_signed if a.type.element == _INT else builder.fcmp_ordered)(comparison, a, b)
+
+
 def _pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+    return builder.select(_compare(builder, comparison, a, b), a, b)
 
 
 @intrinsic
@@ -60,7 +65,7 @@ def store(_: Any, array: Any, offset: Any, values: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, like: Any, value: Any) -> Any:
-    """`value` in every lane, with the float type of `like`."""
+    """`value` in every lane, with the type of `like`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
@@ -71,7 +76,8 @@ def splat(_: Any, like: Any, value: Any) -> Any:
 
 @intrinsic
 def add(_: Any, a: Any, b: Any) -> Any:
-    return a(a, b), lambda context, builder, signature, args: builder.fadd(*args)
+    name = "add" if a.dtype == types.int32 else "fadd"
+    return a(a, b), lambda context, builder, signature, args: getattr(builder, name)(*args)
 
 
 @intrinsic
@@ -103,6 +109,32 @@ def add_square(_: Any, total: Any, gap: Any) -> Any:
 
 
 @intrinsic
+def add_pair_products(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """Each 32-bit lane holds two 16-bit integers: total + a₀b₀ + a₁b₁, which is one instruction on x86."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.VectorType(_INT, 2 * LANES)
+        products = builder.mul(*(builder.sext(builder.bitcast(arg, _PAIRS), wide) for arg in args[1:]))
+        halves = (_shuffle(builder, products, products, list(range(odd, 2 * LANES, 2))) for odd in (0, 1))
+        return builder.add(args[0], builder.add(*halves))
+
+    return total(total, a, b), emit
+
+
+@intrinsic
+def pair_gaps(_: Any, at: Any, low: Any, high: Any) -> Any:
+    """How far each 16-bit integer of `at` is from its interval."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        point, floor, ceiling = (builder.bitcast(arg, _PAIRS) for arg in args)
+        inside = builder.select(builder.icmp_signed(">", point, floor), point, floor)
+        inside = builder.select(builder.icmp_signed("<", inside, ceiling), inside, ceiling)
+        return builder.bitcast(builder.sub(inside, point), args[0].type)
+
+    return at(at, low, high), emit
+
+
+@intrinsic
 def shift_in(_: Any, before: Any, values: Any) -> Any:
     """`values` moved up one lane, with the last lane of `before` in the first."""
     picks = list(range(LANES - 1, 2 * LANES - 1))
@@ -128,7 +160,7 @@ def at_most(_: Any, a: Any, b: Any) -> Any:
     """A bit for each lane in which a <= b."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered("<=", *args), ir.IntType(LANES))
+        bits = builder.bitcast(_compare(builder, "<=", *args), ir.IntType(LANES))
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(a, b), emit

@@ -26,18 +26,25 @@ class Space(NamedTuple):
 
 @kernel
 def _sum_over(queries: NDArray, starts: NDArray, found: NDArray, values: NDArray, out: NDArray) -> None:
-    for query in range(len(queries)):
-        for place in range(starts[query], starts[query + 1]):
-            for column in range(values.shape[1]):
-                out[queries[query], column] += values[found[place], column]
+    for column in range(values.shape[1]):
+        for query in range(len(queries)):
+            total = 0.0
+            for place in range(starts[query], starts[query + 1]):
+                total += values[found[place], column]
+            out[queries[query], column] = total
 
 
 @kernel
-def _share_out(queries: NDArray, starts: NDArray, found: NDArray, amounts: NDArray, out: NDArray) -> None:
+def _share_out(
+    queries: NDArray, starts: NDArray, found: NDArray, askers: NDArray, sums: NDArray, out: NDArray
+) -> None:
     for query in range(len(queries)):
+        each = 1 / sums[queries[query], 0]
+        share = askers[queries[query]] * each
         for place in range(starts[query], starts[query + 1]):
-            for column in range(amounts.shape[1]):
-                out[found[place], column] += amounts[query, column]
+            point = found[place]
+            out[point, 0] += share
+            out[point, 1] += share * each
 
 
 @dataclass(frozen=True)
@@ -102,9 +109,7 @@ def pair_up(
         sums, shares = np.zeros((len(askers), offered.shape[1])), np.zeros((len(offered), 2))
         for piece in stratum.pieces:
             _sum_over(*piece, offered, sums)
-            each = 1 / np.maximum(sums[piece.queries, 0], 1)
-            share = askers[piece.queries] * each
-            _share_out(*piece, np.column_stack([share, share * each]), shares)
+            _share_out(*piece, askers, sums, shares)
         reached[stratum.seekers] = sums.take(stratum.seeker_point, axis=0)
         used[stratum.controls] = shares.take(stratum.control_point, axis=0)
     return Matched(reached[:, 0], reached[:, 1:], used[:, 0], used[:, 1])

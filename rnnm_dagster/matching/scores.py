@@ -49,7 +49,9 @@ def _slope_on_targeting(target: Target, observed: NDArray, propensity: NDArray, 
     mean = target.mean(observed)
     weights = mean * (1 - mean) + 1e-9 if target.binary else np.ones(len(mean))
     arms = (slice(n_control), slice(n_control, len(mean)))
-    within = np.concatenate([propensity[arm] - np.average(propensity[arm], weights=weights[arm]) for arm in arms])
+    within = np.concatenate(
+        [propensity[arm] - np.average(propensity[arm], weights=weights[arm]) for arm in arms]
+    )
     pulls = within * (target.values - mean)
     if not pulls.any():
         return 0.0
@@ -58,7 +60,9 @@ def _slope_on_targeting(target: Target, observed: NDArray, propensity: NDArray, 
     return float(pulls.sum() / (weights @ within**2 + 1) * z_squared / (z_squared + 2))
 
 
-def _untreated_outcome(features: Features, values: NDArray, propensity: NDArray, seed: int) -> tuple[NDArray, str]:
+def _untreated_outcome(
+    features: Features, values: NDArray, propensity: NDArray, seed: int
+) -> tuple[NDArray, str]:
     """μ0 for each row of the features, and the model in words."""
     low, high = values.min(), values.max()
     if low == high:
@@ -75,6 +79,8 @@ def _untreated_outcome(features: Features, values: NDArray, propensity: NDArray,
     targeting = propensity - propensity[: features.n_control].mean()
     untreated = untreated + _slope_on_targeting(target, observed, targeting, features.n_control) * targeting
     return low + (high - low) * np.clip(centre + spread * target.mean(untreated), -0.5, 1.5), model
+
+
 def _area_under_curve(propensity: NDArray, n_control: int) -> float:
     controls, treated = np.sort(propensity[:n_control]), np.sort(propensity[n_control:])
     beaten = np.searchsorted(controls, treated) + np.searchsorted(controls, treated, side="right")
@@ -94,7 +100,9 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
     untreated = np.empty_like(sample.values) if with_outcomes else None
     if untreated is not None:
         for name, values, predicted in zip(sample.names, sample.values, untreated, strict=True):
-            predicted[features.slots], model = _untreated_outcome(features, values[learned_from], logits, seed)
+            predicted[features.slots], model = _untreated_outcome(
+                features, values[learned_from], logits, seed
+            )
             seen, expected = values[: sample.n_control], predicted[: sample.n_control]
             summary.append(
                 (name, model, 1 - np.mean((seen - expected) ** 2) / seen.var() if np.ptp(seen) else 0)

@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+inlined = numba.njit(inline="always")
 
 _state = threading.local()
 _controller = cache(ThreadpoolController)

@@ -1,12 +1,13 @@
 """A kd-tree flattened to sixteen children a node, so that one vector holds a node's bounding boxes."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from ..lanes import LANES
-from ..threads import kernel
+from ..lanes import LANES, add_square, load, splat, subtract
+from ..threads import inlined, kernel
 
 LEAF = 2 * LANES
 _SPREAD_SAMPLE = 32
@@ -101,12 +102,25 @@ def _fill(points: NDArray, order: NDArray, leaves: NDArray, boxes: NDArray, leve
                 child //= LANES
 
 
-def _infinite(shape: tuple[int, ...], dtype: np.dtype) -> NDArray:
-    """Infinities that start on a cache line: a vector that straddles two takes twice as long to load."""
-    size = int(np.prod(shape))
-    buffer = np.full(size + LANES, np.inf, dtype)
-    start = -buffer.ctypes.data % 64 // dtype.itemsize
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: float) -> NDArray:
+    """An array that starts on a cache line: a vector that straddles two takes twice as long to load."""
+    size = math.prod(shape)
+    buffer = np.full(size + LANES, fill, dtype)
+    start = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[start : start + size].reshape(shape)
+
+
+@inlined
+def leaf_distances(leaves: NDArray, leaf: int, queries: NDArray, query: int) -> tuple[Any, Any]:
+    """The squared distances to the two halves of a leaf."""
+    left = right = splat(queries, 0.0)
+    offset = leaf * queries.shape[1] * LEAF
+    for axis in range(queries.shape[1]):
+        at = splat(queries, queries[query, axis])
+        left = add_square(left, subtract(load(leaves, offset), at))
+        right = add_square(right, subtract(load(leaves, offset + LANES), at))
+        offset += LEAF
+    return left, right
 
 
 def build_tree(points: NDArray) -> Tree:
@@ -115,8 +129,8 @@ def build_tree(points: NDArray) -> Tree:
     widths = [-(-count // LEAF)]
     while len(widths) == 1 or widths[0] > 1:
         widths.insert(0, -(-widths[0] // LANES))
-    leaves = _infinite((widths.pop(), dimension, LEAF), points.dtype)
-    boxes = _infinite((sum(widths), dimension, 2, LANES), points.dtype)
+    leaves = aligned((widths.pop(), dimension, LEAF), points.dtype, np.inf)
+    boxes = aligned((sum(widths), dimension, 2, LANES), points.dtype, np.inf)
     boxes[:, :, 1] = -np.inf
     tree = Tree(spatial_order(points, LEAF), leaves, boxes, np.cumsum([0, *widths[:-1]]))
     _fill(points, *tree)

@@ -1,0 +1,120 @@
+"""Searching the tree one query at a time, nearest box first."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..lanes import (
+    LANES,
+    add_square,
+    at_most,
+    first_bit,
+    greater,
+    lesser,
+    load,
+    shift_in,
+    smallest,
+    splat,
+    store,
+    subtract,
+)
+from ..threads import kernel
+from .tree import LEAF, leaf_distances
+
+
+@kernel
+def descend(
+    order: NDArray,
+    leaves: NDArray,
+    boxes: NDArray,
+    levels: NDArray,
+    copies: NDArray,
+    queries: NDArray,
+    wanted: int,
+    tolerance: float,
+    reach: float,
+    budget: int,
+    starts: NDArray,
+    found: NDArray,
+    unfinished: NDArray,
+) -> int:
+    """Fill `starts` and `found`, and return how many queries were done before `found` ran out of room.
+
+    A query that needs more than `budget` leaves gets no neighbours, and leaves its bound in `unfinished`.
+    """
+    dimension, last = queries.shape[1], len(levels) - 1
+    zero, infinity = splat(queries, 0.0), splat(queries, np.inf)
+    best = np.empty(-(-wanted // LANES) * LANES, queries.dtype)  # the smallest squared distances, in order
+    waiting = np.empty(len(levels) * LANES, queries.dtype)  # by level, the distance to each unvisited child
+    scanned = np.empty(LEAF, queries.dtype)
+    distances = np.empty(len(order), queries.dtype)
+    candidates = np.empty(len(order), np.int32)
+
+    for query in range(len(queries)):
+        for block in range(0, len(best), LANES):
+            store(best, block, infinity)
+        bound = splat(queries, reach)
+        level = node = kept = visited = 0
+        entered = True
+        while level >= 0 and visited <= budget:
+            if entered:
+                # Summed in the same order as for points, so a box never rounds to farther than its contents.
+                gaps = zero
+                offset = (levels[level] + node) * dimension * 2 * LANES
+                for axis in range(dimension):
+                    at = splat(queries, queries[query, axis])
+                    inside = lesser(greater(at, load(boxes, offset)), load(boxes, offset + LANES))
+                    gaps = add_square(gaps, subtract(inside, at))
+                    offset += 2 * LANES
+            else:
+                gaps = load(waiting, level * LANES)
+            entered = False
+            open_lanes = at_most(gaps, bound)
+            lane = first_bit(at_most(gaps, smallest(gaps)))
+            if open_lanes and level < last:
+                store(waiting, level * LANES, gaps)
+                waiting[level * LANES + lane] = np.inf
+                level, node, entered = level + 1, node * LANES + lane, True
+                continue
+            # The nearest leaf tightens the bound most. Sorting the others costs more than it saves.
+            while open_lanes and visited <= budget:
+                leaf = node * LANES + lane
+                left, right = leaf_distances(leaves, leaf, queries, query)
+                open_lanes &= ~(1 << lane)
+                visited += 1
+                if wanted == 1:
+                    store(best, 0, lesser(load(best, 0), smallest(lesser(left, right))))
+                    bound = splat(queries, min(best[0] + tolerance, reach))
+                hits = at_most(left, bound) | at_most(right, bound) << LANES
+                if hits:
+                    store(scanned, 0, left)
+                    store(scanned, LANES, right)
+                    head = load(best, 0)
+                    while hits:
+                        hit = first_bit(hits)
+                        hits &= hits - 1
+                        distances[kept], candidates[kept] = scanned[hit], leaf * LEAF + hit
+                        kept += 1
+                        distance = splat(queries, scanned[hit])
+                        for _ in range(copies[leaf * LEAF + hit]):
+                            before, head = head, lesser(head, greater(shift_in(zero, head), distance))
+                            for block in range(LANES, len(best), LANES):
+                                held = load(best, block)
+                                store(best, block, lesser(held, greater(shift_in(before, held), distance)))
+                                before = held
+                    store(best, 0, head)
+                    bound = splat(queries, min(best[wanted - 1] + tolerance, reach))
+                    open_lanes &= at_most(gaps, bound)
+                lane = first_bit(open_lanes | 1 << LANES)
+            level, node = level - 1, node // LANES
+
+        store(scanned, 0, bound)
+        if visited > budget:
+            unfinished[query], kept = scanned[0], 0
+        end = starts[query]
+        if end + kept > len(found):
+            return query
+        for candidate in range(kept):
+            found[end] = order[candidates[candidate]]
+            end += distances[candidate] <= scanned[0]
+        starts[query + 1] = end
+    return len(queries)
