@@ -33,7 +33,7 @@ def weights(home: Home, campaign: str) -> pd.DataFrame:
 
 
 def pairs(home: Home, campaign: str, outcome: str | None = None, projection: int = 0) -> pd.DataFrame:
-    """The matches of one projection, for one outcome (the first unless named): treated_id, control_id, weight."""
+    """One projection's matches for an outcome (the first unless named): treated_id, control_id, weight."""
     from rnnm_dagster.matching.stages import matched_pairs
 
     stored = _Stored(home, campaign)

@@ -4,6 +4,7 @@ import json
 import os
 from html import escape
 from http.client import HTTPException
+from typing import Any
 from urllib.request import Request, urlopen
 
 import dagster as dg
@@ -13,6 +14,7 @@ from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.config import load_config
 from rnnm_dagster.inputs.discovery import watched_files
 from rnnm_dagster.inputs.settings import Settings
+from rnnm_dagster.pipeline.checks import CLEAN_REFRESH
 from rnnm_dagster.pipeline.plans import PARTITIONS
 from rnnm_dagster.pipeline.versions import digest, file_state
 
@@ -40,7 +42,7 @@ def build_file_sensor(name: str, job: str, home: Home, settings: Settings) -> dg
 
     @dg.sensor(name=name, job_name=job, minimum_interval_seconds=30, default_status=status)
     def files_changed(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Refreshes once campaigns.yaml or a file that it names has changed, and has then been still for a tick."""
+        """Refreshes when campaigns.yaml or one of its files has changed, and then been still for a tick."""
         try:
             paths = [home.config, *watched_files(home, load_config(home))]
         except InputError:
@@ -64,23 +66,26 @@ def build_alert_sensor(name: str, job: str) -> dg.SensorDefinition:
 
     @dg.run_failure_sensor(name=name, default_status=status, monitor_all_code_locations=True)
     def alert(context: dg.RunFailureSensorContext) -> None:
-        """Posts {"text": ...} to the webhook in RNNM_ALERT_URL when a refresh fails, however it was started."""
+        """Posts {"text": ...} to the webhook in RNNM_ALERT_URL when a run of the job fails."""
         if context.dagster_run.job_name == job:
-            post_alert(failure_text(context))
+            post_alert(failure_text(context.instance, context.dagster_run.run_id))
 
     return alert
 
 
-def failure_text(context: dg.RunFailureSensorContext) -> str:
-    run_id = context.dagster_run.run_id
-    causes = [
-        event.step_failure_data.user_failure_data.description
-        for event in context.get_step_failure_events()
-        if event.step_failure_data.user_failure_data
-    ]
-    cause = " ".join(filter(None, causes)) or "See the run in Dagster, and the table campaign_status."
-    # Chat tools read these three as markup.
-    return escape(f"The rnnm-dagster refresh {run_id[:8]} failed. {cause}", quote=False)
+def failure_text(instance: dg.DagsterInstance, run_id: str) -> str:
+    """Our own messages only: a library's might quote data."""
+    causes = []
+    kinds = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.ASSET_CHECK_EVALUATION}
+    for entry in instance.all_logs(run_id, of_type=kinds):
+        data: Any = entry.get_dagster_event().event_specific_data
+        if failure := getattr(data, "user_failure_data", None):
+            causes.append(failure.description)
+        elif getattr(data, "check_name", None) == CLEAN_REFRESH.name and not data.passed:
+            causes += ["{subject}: {verdict}".format(**row.data) for row in data.metadata["findings"].records]
+    lines = [f"The rnnm-dagster refresh {run_id[:8]} failed.", *(causes[:10] or ["See the run in Dagster."])]
+    # Chat tools read <, > and & as markup.
+    return escape("\n".join(lines), quote=False)
 
 
 def post_alert(text: str) -> None:

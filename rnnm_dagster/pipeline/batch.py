@@ -1,4 +1,4 @@
-"""Doing one stage for many campaigns: each one's failure is its own, and finished work is saved as it goes."""
+"""One stage for many campaigns: each one's failure is its own, and finished work is saved as it goes."""
 
 import time
 import traceback
@@ -47,7 +47,7 @@ class Batch:
         ]
 
     def run(self, plans: Sequence[Plan], start: Callable[[Plan], Iterable[Rows]], ahead: int = 0) -> None:
-        """`start` begins a campaign's work and returns its rows lazily. It is called `ahead` campaigns early."""
+        """`start` begins a campaign's work, `ahead` campaigns early, and returns its rows lazily."""
         waiting, started = deque(plans), deque[tuple[Plan, Iterable[Rows]]]()
         try:
             while waiting or started:
@@ -128,7 +128,8 @@ def explain(error: Exception) -> str:
         )
     frames = traceback.extract_tb(error.__traceback__)[-4:]
     places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
-    return f"Unexpected {type(error).__name__} ({places}). Run `rnnm validate`; if it finds nothing, report this as a bug."
+    advice = "Run `rnnm validate`; if it finds nothing, report this as a bug."
+    return f"Unexpected {type(error).__name__} ({places}). {advice}"
 
 
 @contextmanager

@@ -33,7 +33,10 @@ def _model(name: str, description: str) -> Audit:
     return _stored("model_checks", "outcome", "model_checks", name, description)
 
 
-_LIFT_TESTS = "SELECT 'lift tests', value ->> '$', true FROM facts WHERE name = 'lift_tests_problem' AND value <> 'null'"
+_LIFT_TESTS = (
+    "SELECT 'lift tests', value ->> '$', true FROM facts "
+    "WHERE name = 'lift_tests_problem' AND value <> 'null'"
+)
 _FAILED = "SELECT campaign, reason, true FROM campaign_status WHERE status = 'failed'"
 _UNCONVERGED = (
     "SELECT outcome, 'The bias model did not converge, so the lifts that need it are withheld.', true "

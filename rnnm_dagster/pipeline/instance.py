@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from typing import cast
 
 import dagster as dg
 from filelock import FileLock
@@ -74,11 +75,18 @@ def close_killed_runs(instance: dg.DagsterInstance, run_ids: Iterable[str]) -> N
 
 def forget_old_runs(instance: dg.DagsterInstance, home: Home) -> None:
     """Keep the home's own instance from growing for ever. Anybody else's instance is left alone."""
+    from dagster._core.storage.event_log import SqlEventLogStorage
+    from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
+
     folder = instance_folder(home)
     if instance.is_ephemeral or Path(instance.root_directory).resolve() != folder.resolve():
         return
     for run in instance.get_runs()[KEPT_RUNS:]:
         if run.is_finished:
             instance.delete_run(run.run_id)
+            # Dagster leaves behind a deleted run's checks, and its emptied file.
+            with cast(SqlEventLogStorage, instance.event_log_storage).index_connection() as connection:
+                checks = AssetCheckExecutionsTable
+                connection.execute(checks.delete().where(checks.c.run_id == run.run_id))
             for path in (folder / "history" / "runs").glob(f"{run.run_id}.db*"):
                 path.unlink()

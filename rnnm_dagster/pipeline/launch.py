@@ -1,5 +1,8 @@
 """Running the one job in this process, as `rnnm refresh` does."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import dagster as dg
@@ -48,7 +51,7 @@ def refresh(home: Home, *, progress: Listener | None = None) -> Outcome:
         if not home.config.exists():
             # Says so, before a mistyped --home gets a warehouse.
             load_config(home)
-        with explaining_full_disk(home.output), open_instance(home) as instance:
+        with _collecting_less_often(), explaining_full_disk(home.output), open_instance(home) as instance:
             result = (
                 build_definitions(home)
                 .resolve_job_def(JOB)
@@ -63,7 +66,20 @@ def refresh(home: Home, *, progress: Listener | None = None) -> Outcome:
         error = journal.error or _unexpected(result, journal)
     except RnnmError as failure:
         error = journal.error or str(failure)
+    except PermissionError as failure:
+        error = f"{failure.filename} cannot be written. Refresh as the user who owns {home.output}."
     return Outcome(journal.published, error, journal.failed, journal.problems, dict(journal.recomputed))
+
+
+@contextmanager
+def _collecting_less_often() -> Iterator[None]:
+    """Dagster makes many small objects. At the usual rate, collecting them slows a quiet refresh markedly."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _unexpected(result: dg.ExecuteInProcessResult, journal: Journal) -> str | None:

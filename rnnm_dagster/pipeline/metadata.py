@@ -46,7 +46,7 @@ def describe(store: Store, table: Table) -> dict[str, Any]:
 
 
 def by_partition(store: Store) -> dict[str, dict[str, Any]]:
-    """Each partition's own effects. `att` is the first campaign and outcome's, which the UI plots by partition."""
+    """Each partition's own effects. `att`, which the UI plots, is the first campaign and outcome's."""
     rows = defaultdict(list)
     for row in store.rows("SELECT campaign, outcome, projection, att FROM projection_att ORDER BY ALL"):
         rows[partition_of(row[2])].append(row)
@@ -78,7 +78,7 @@ def plots(session: Session, asset: str) -> dict[str, str]:
 
 def _worst(store: Store, check: str) -> list[tuple[str, str]]:
     """A portfolio has too many campaigns to plot each, so those that fail the check come first."""
-    query = "SELECT campaign, outcome FROM matching_checks WHERE name = ? ORDER BY passed, campaign, outcome LIMIT ?"
+    query = "SELECT campaign, outcome FROM matching_checks WHERE name = ? ORDER BY passed, 1, 2 LIMIT ?"
     return store.rows(query, check, _PLOTTED)
 
 
@@ -132,8 +132,8 @@ def _forest(store: Store) -> Iterable[Chart]:
 
 def _bias(store: Store) -> Iterable[Chart]:
     fits = store.rows(
-        "SELECT outcome, mean_sd, scale, list(value) FROM bias_diagnostics JOIN bias_posterior USING (outcome) "
-        f"WHERE parameter = 'mean' GROUP BY ALL ORDER BY outcome LIMIT {_PLOTTED}"
+        "SELECT outcome, mean_sd, scale, list(value) FROM bias_diagnostics JOIN bias_posterior "
+        f"USING (outcome) WHERE parameter = 'mean' GROUP BY ALL ORDER BY outcome LIMIT {_PLOTTED}"
     )
     for outcome, prior_sd, scale, draws in fits:
         yield model.bias_chart(draws, prior_sd, scale, title=f"Average bias: {outcome}")

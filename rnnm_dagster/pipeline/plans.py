@@ -29,7 +29,7 @@ class Plan:
 
 
 def plan_for(campaign: Mapping[str, Any], lift_tests: Any = None) -> Plan:
-    """From a row of `campaigns`. Costs and attributes enter no hash after the first, so they redo no matching."""
+    """From a row of `campaigns`. Costs and attributes enter only the first hash, so they redo no matching."""
     name, holdout_share, offer = campaign["campaign"], campaign["holdout_share"], campaign["control_is_offer"]
     raw = digest(name, campaign["data_hash"], campaign["reading_hash"], code_version("reading"))
     encoded = digest(raw, code_version("matching"))

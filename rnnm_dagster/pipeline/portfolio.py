@@ -57,8 +57,6 @@ class Overview:
     session: Session
 
     def __post_init__(self) -> None:
-        if self.session.fact("settled") != numbers_version():
-            raise out_of_date("campaign_status")
         rows = self.session.store.rows(_SOURCES)
         self.model_settings = model_settings(self.session)
         self.raw = {name: raw for name, _, _, _, raw, _ in rows}
@@ -122,7 +120,7 @@ class Overview:
     def portfolio(self) -> "Portfolio":
         from rnnm_dagster.calibration.portfolio import prepare_portfolio
 
-        # An attribute may be called anything, "outcome" included. A space, which names never end in, sets it apart.
+        # An attribute may be called anything, even "outcome". A final space sets it apart.
         attributes = self.attributes[0].rename(
             columns=lambda name: f"{name} " if name in self.summaries else name
         )
@@ -136,6 +134,8 @@ class Overview:
 
 def overview(session: Session) -> Overview:
     """One for the whole run: nothing that it is made from changes once the campaigns are settled."""
+    if session.fact("settled") != numbers_version():
+        raise out_of_date("campaign_status")
     if "overview" not in session.shared:
         session.shared["overview"] = Overview(session)
     return session.shared["overview"]

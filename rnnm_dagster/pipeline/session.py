@@ -76,9 +76,9 @@ class Session:
             if address := self.settings.dask_address:
                 from rnnm_dagster.pipeline.cluster import Cluster
 
-                self._workers = Cluster(address)
+                self._workers = Cluster(address, self.vault)
             else:
-                self._workers = Local()
+                self._workers = Local(self.vault)
         return self._workers
 
     def plans(self, after: str) -> list[Plan]:

@@ -1,4 +1,4 @@
-"""The data dictionary. Regenerate it with `python -m rnnm_dagster.warehouse.dictionary > docs/data-dictionary.md`."""
+"""The data dictionary, made from the declarations."""
 
 from rnnm_dagster.warehouse.schema import Table
 from rnnm_dagster.warehouse.tables.catalogue import TABLES
@@ -27,7 +27,8 @@ def _section(table: Table) -> str:
         f"| `{column.name}` | {column.type} | {column.description} |\n" for column in table.columns
     )
     key = ", ".join(f"`{name}`" for name in table.key)
-    return f"## {table.name}\n\n{table.description} Key: {key}.\n\n| column | type | meaning |\n| --- | --- | --- |\n{rows}"
+    header = "| column | type | meaning |\n| --- | --- | --- |\n"
+    return f"## {table.name}\n\n{table.description} Key: {key}.\n\n{header}{rows}"
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rnnm_dagster.errors import RnnmError
+from rnnm_dagster.errors import InputError, RnnmError
 
 # DuckDB, Arrow and SQLite pass on the system's words, not its error number.
 _NO_ROOM = ("No space left on device", "Disk quota exceeded", "File too large", "database or disk is full")
@@ -21,7 +21,7 @@ class DamagedFileError(RnnmError):
 
 def is_disk_full(error: BaseException | None) -> bool:
     """Whether this error, or one that led to it, is a write that found no room."""
-    while error is not None:
+    while error is not None and not isinstance(error, InputError):
         if getattr(error, "errno", None) == errno.ENOSPC or any(words in str(error) for words in _NO_ROOM):
             return True
         error = error.__cause__ or error.__context__

@@ -23,7 +23,7 @@ def connect(path: Path) -> duckdb.DuckDBPyConnection:
         found = _format_of(path)
         if found > FORMAT:
             raise RefreshError(
-                f"{path} is in format {found}, and this version of rnnm-dagster knows formats up to {FORMAT}. "
+                f"{path} is in format {found}, and this version of rnnm-dagster knows up to {FORMAT}. "
                 "It has not been changed. Upgrade rnnm-dagster."
             )
         connection = duckdb.connect(path, config=NO_DOWNLOADS)
@@ -31,8 +31,9 @@ def connect(path: Path) -> duckdb.DuckDBPyConnection:
         if is_disk_full(error):
             raise
         raise RefreshError(
-            f"{path} cannot be opened: {str(error).splitlines()[0]}. If another program has it open, close that "
-            "and query results.duckdb instead. If it is damaged, move it away and the next refresh will rebuild it."
+            f"{path} cannot be opened: {str(error).splitlines()[0]}. If another program has it open, "
+            "close that and query results.duckdb instead. If it is damaged, move it away: the next refresh "
+            "rebuilds all but the history."
         ) from error
     try:
         _upgrade(connection, found)
@@ -65,7 +66,7 @@ def _upgrade(connection: duckdb.DuckDBPyConnection, found: int) -> None:
         connection.execute(MIGRATIONS[version])
         connection.execute("UPDATE warehouse_format SET version = ?", [version + 1])
     connection.execute(f"CREATE SCHEMA IF NOT EXISTS {LAST_GOOD}")
-    listing = "SELECT schema_name, table_name, list(column_name) FROM duckdb_columns() WHERE NOT internal GROUP BY ALL"
+    listing = "SELECT schema_name, table_name, list(column_name) FROM duckdb_columns GROUP BY ALL"
     present = {(schema, table): columns for schema, table, columns in connection.execute(listing).fetchall()}
     for schema, tables in (("main", TABLES), (LAST_GOOD, CAMPAIGN_TABLES)):
         for table in tables:

@@ -15,7 +15,7 @@ from rnnm_dagster.warehouse import codec
 from rnnm_dagster.warehouse.faults import DamagedFileError
 
 # Enough to hand a mid-sized campaign from one asset to the next without reading it back.
-_MEMORY_BYTES = 400 << 20
+_MEMORY_BYTES = 128 << 20
 
 
 class Vault:
@@ -37,6 +37,10 @@ class Vault:
         self._remember(name, value, size)
 
     def get(self, name: str) -> Any:
+        return self.get_sized(name)[0]
+
+    def get_sized(self, name: str) -> tuple[Any, int]:
+        """The value, and the bytes that it takes in memory."""
         try:
             value, size = self._recent.get(name) or codec.load(self.folder / name)
         except (OSError, ValueError, pa.ArrowInvalid) as error:
@@ -45,7 +49,7 @@ class Vault:
                 f"{self.folder / name} is missing or damaged. Refresh again, and it will be rebuilt."
             ) from error
         self._remember(name, value, size)
-        return value
+        return value, size
 
     def names(self) -> set[str]:
         return set(os.listdir(self.folder))  # noqa: PTH208 - a Path for each of 25,000 files is slow

@@ -86,6 +86,6 @@ def keeping_stale(view: Overview, stage: str, table: Table, fresh: pd.DataFrame)
 
 def _unused(view: Overview) -> pd.DataFrame:
     unusable = view.attributes[1]
-    verdict = f"The bias model does without {listing(unusable)}, which a stale campaign lacks or has in another form."
+    verdict = f"The model does without {listing(unusable)}, which a stale campaign lacks or has otherwise."
     check = asdict(Check("attributes", False, len(unusable), verdict))
     return pd.DataFrame([check | {"outcome": outcome.name} for outcome in view.portfolio.trained if unusable])

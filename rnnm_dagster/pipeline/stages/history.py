@@ -28,7 +28,8 @@ LEFT JOIN (SELECT campaign, outcome, holdout_att, holdout_se FROM holdout_lift W
 # A holdout is known by its data, not its estimate, which new settings or code would move too.
 _HOLDOUTS = """
 SELECT campaign, outcome, c.data_hash, if(h.design = 'lift_test', [h.holdout_att, h.holdout_se], NULL)
-FROM discrepancy JOIN campaigns c USING (campaign) JOIN holdout_lift h USING (campaign, outcome) WHERE trains"""
+FROM discrepancy JOIN campaigns c USING (campaign) JOIN holdout_lift h USING (campaign, outcome)
+WHERE trains"""
 
 
 def record(session: Session) -> None:

@@ -8,7 +8,7 @@ from rnnm_dagster.checks import Check, checks_frame
 from rnnm_dagster.pipeline.batch import Batch, Rows
 from rnnm_dagster.pipeline.plans import Plan
 from rnnm_dagster.pipeline.session import Session
-from rnnm_dagster.pipeline.stages.matching import fitted
+from rnnm_dagster.pipeline.workers import fitted
 from rnnm_dagster.warehouse.tables.calibration import HOLDOUT_CHECKS, HOLDOUT_LIFT
 from rnnm_dagster.warehouse.tables.inputs import LIFT_TESTS
 
@@ -56,7 +56,7 @@ def _from_customers(session: Session, plan: Plan) -> tuple[pd.DataFrame, list[Ch
     from rnnm_dagster.calibration.holdout_checks import holdout_checks
     from rnnm_dagster.matching.stages import baseline
 
-    sample, scores = fitted(session, plan)
+    sample, scores = fitted(session.vault, plan)
     baselines = {outcome: baseline(sample, scores, outcome) for outcome in sample.outcomes}
     del sample, scores  # Makes room for the customers, who are larger.
     matched = session.vault.get(plan.hashes["median_att"])

@@ -15,6 +15,7 @@ from rnnm_dagster.inputs.campaign import Campaign
 from rnnm_dagster.inputs.config import Config, load_config
 from rnnm_dagster.inputs.discovery import find_campaigns
 from rnnm_dagster.inputs.lift_tests import load_lift_tests
+from rnnm_dagster.inputs.paths import lift_test_files
 from rnnm_dagster.pipeline.audience import hash_audience
 from rnnm_dagster.pipeline.batch import Batch, Rows, explain
 from rnnm_dagster.pipeline.plans import Plan, finished, plan_for
@@ -26,6 +27,8 @@ from rnnm_dagster.warehouse.store import AMONG, typed
 from rnnm_dagster.warehouse.tables.catalogue import CAMPAIGN_TABLES
 from rnnm_dagster.warehouse.tables.inputs import CAMPAIGN_COLUMNS, CAMPAIGNS, LIFT_TESTS, RAW_CAMPAIGNS
 from rnnm_dagster.warehouse.tables.operation import LISTED_CAMPAIGNS
+
+_TESTS_IN_FORCE = "FROM lift_tests SEMI JOIN listed_campaigns USING (campaign)"
 
 
 def ingest(session: Session) -> None:
@@ -154,6 +157,10 @@ def _remove(session: Session, names: list[str]) -> None:
 def _read_lift_tests(session: Session, config: Config, campaigns: Sequence[Campaign]) -> None:
     """A bad file leaves the last good tests in force: without them, every lift would change for no reason."""
     try:
+        if not lift_test_files(session.home, config) and session.store.rows(_TESTS_IN_FORCE):
+            raise InputError(
+                "The file of lift tests has gone. Put it back or, to do without them, leave only its header."
+            )
         tests = typed(LIFT_TESTS, load_lift_tests(session.home, config, campaigns))
     except Exception as error:
         session.note("lift_tests_problem", explain(error))

@@ -15,12 +15,12 @@ from rnnm_dagster.pipeline.batch import SAVE_SECONDS, Batch, Rows
 from rnnm_dagster.pipeline.plans import PARTITIONS, Plan, partition_of
 from rnnm_dagster.pipeline.progress import Progress
 from rnnm_dagster.pipeline.session import Session, now
+from rnnm_dagster.pipeline.workers import Local, fitted
 from rnnm_dagster.warehouse.faults import RefreshError
 from rnnm_dagster.warehouse.tables import matching as tables
 
 if TYPE_CHECKING:
     from rnnm_dagster.matching.comparison import Match
-    from rnnm_dagster.matching.sample import Sample
     from rnnm_dagster.matching.scores import Scores
 
 _WORTH_PREDICTING = 100_000
@@ -40,8 +40,7 @@ def encode(session: Session) -> None:
 
 def score(session: Session) -> None:
     def start(plan: Plan) -> Iterator[Rows]:
-        fitted = session.workers.score(plan, session.vault.get(plan.hashes["encoded_covariates"]))
-        return (store(plan, scores) for scores in fitted)
+        return (store(plan, scores) for scores in session.workers.score(plan))
 
     def store(plan: Plan, scores: "Scores") -> Rows:
         from rnnm_dagster.matching.stages import projection_count
@@ -55,7 +54,7 @@ def score(session: Session) -> None:
 
 
 def project(session: Session, partitions: Collection[str]) -> None:
-    """Match in the projections that are missing or stale. Fewer than all partitions are a request to redo those."""
+    """Match in the projections that are missing or stale or, given only some partitions, redo those."""
     plans = session.plans(after="matching_scores")
     if len(partitions) == len(PARTITIONS):
         wanted = _unfinished(session, plans)
@@ -65,10 +64,9 @@ def project(session: Session, partitions: Collection[str]) -> None:
     total, done = sum(map(len, wanted.values())), 0
 
     def start(plan: Plan) -> Iterator[Rows]:
-        sample, scores = fitted(session, plan)
         session.journal.tell(Progress("projection_att", plan.name, done, total))
-        seconds = _predict(session, plan, sample, scores, len(wanted[plan.name]))
-        return collect(plan, session.workers.match(plan, sample, scores, wanted[plan.name]), seconds)
+        seconds = _predict(session, plan, len(wanted[plan.name]))
+        return collect(plan, session.workers.match(plan, wanted[plan.name]), seconds)
 
     def collect(plan: Plan, matches: Iterable["Match"], seconds: float | None) -> Iterator[Rows]:
         nonlocal done
@@ -86,20 +84,20 @@ def project(session: Session, partitions: Collection[str]) -> None:
                 rows, since = [], time.monotonic()
 
     if due := [plan for plan in plans if wanted.get(plan.name)]:
-        batch = Batch(session, "projection_att", replacing=("campaign", "projection"))
-        batch.run(due, start, ahead=session.workers.count - 1)
         # A campaign may now have fewer projections than it had.
         session.store.rows(
             "DELETE FROM projection_att p USING matching_scores s "
             "WHERE p.campaign = s.campaign AND p.projection >= s.projections"
         )
+        batch = Batch(session, "projection_att", replacing=("campaign", "projection"))
+        batch.run(due, start, ahead=session.workers.count - 1)
 
 
 def summarise(session: Session) -> None:
     def work(plan: Plan) -> Iterator[Rows]:
         from rnnm_dagster.matching import stages
 
-        sample, scores = fitted(session, plan)
+        sample, scores = fitted(session.vault, plan)
         names = [f"{plan.hashes['projection_att']}.{i}" for i in range(stages.projection_count(plan.options))]
         estimates = stages.summarise(sample, scores, plan.options, map(session.vault.get, names)).values()
         by_customer = {e.outcome: {"weights": e.weights, "contributions": e.contributions} for e in estimates}
@@ -134,12 +132,6 @@ class IncompleteProjectionsError(RefreshError):
     """A median of some projections, or of those from older data, would look like any other."""
 
 
-def fitted(session: Session, plan: Plan) -> tuple["Sample", "Scores"]:
-    return session.vault.get(plan.hashes["encoded_covariates"]), session.vault.get(
-        plan.hashes["matching_scores"]
-    )
-
-
 def _projection_counts(session: Session) -> dict[str, int]:
     return dict(session.store.rows("SELECT DISTINCT campaign, projections FROM matching_scores"))
 
@@ -163,17 +155,16 @@ def _unfinished(session: Session, plans: Iterable[Plan]) -> dict[str, list[int]]
     return gaps
 
 
-def _predict(
-    session: Session, plan: Plan, sample: "Sample", scores: "Scores", projections: int
-) -> float | None:
+def _predict(session: Session, plan: Plan, projections: int) -> float | None:
+    """A trial on this machine says nothing about a cluster."""
     from rnnm_dagster.matching import stages
 
-    if sample.size < _WORTH_PREDICTING or session.settings.dask_address:
+    if not isinstance(session.workers, Local):
         return None
-    seconds = (
-        stages.predict_seconds(sample, scores, plan.options)
-        * projections
-        / stages.projection_count(plan.options)
-    )
+    sample, scores = fitted(session.vault, plan)
+    if sample.size < _WORTH_PREDICTING:
+        return None
+    share = projections / stages.projection_count(plan.options)
+    seconds = share * stages.predict_seconds(sample, scores, plan.options)
     session.log.info("Matching %s should take about %.0f s.", plan.name, seconds)
     return seconds

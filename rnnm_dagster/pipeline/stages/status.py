@@ -30,6 +30,7 @@ def settle(session: Session) -> None:
         store.rows(f"CREATE OR REPLACE TEMPORARY TABLE new_status AS {_STATUS}", now())
         store.rows("DELETE FROM campaign_status; INSERT INTO campaign_status BY NAME FROM new_status")
         session.note("settled", numbers_version())
+    session.shared.clear()
     if unsettled:
         session.discard_unused_files()
 

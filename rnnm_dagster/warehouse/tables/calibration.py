@@ -1,7 +1,7 @@
 """Holdouts, the bias model, and the evidence that it works."""
 
 from rnnm_dagster.warehouse.schema import CAMPAIGN, OUTCOME, Table, count, flag, number, text
-from rnnm_dagster.warehouse.tables.matching import CHECK_COLUMNS
+from rnnm_dagster.warehouse.tables.matching import check_columns
 
 _OBS_ATT = number("obs_att", "The matched effect.", "median_att.att")
 _HOLDOUT = (
@@ -48,7 +48,7 @@ HOLDOUT_CHECKS = Table(
     "campaign and check",
     "Whether an experiment's arms look as if they were drawn at random.",
     ("campaign", "name"),
-    (CAMPAIGN, *CHECK_COLUMNS),
+    (CAMPAIGN, *check_columns("raw_campaigns.n_holdout", "campaigns.holdout_share")),
 )
 
 DISCREPANCY = Table(
@@ -135,7 +135,7 @@ MODEL_CHECKS = Table(
     "outcome and check",
     "Whether the bias model can be trusted.",
     ("outcome", "name"),
-    (OUTCOME, *CHECK_COLUMNS),
+    (OUTCOME, *check_columns("bias_diagnostics.r_hat", "leave_one_out.covered", "prior_sensitivity.shift")),
 )
 
 LEAVE_ONE_OUT = Table(

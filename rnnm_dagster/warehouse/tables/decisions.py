@@ -91,7 +91,7 @@ CAMPAIGN_MONEY = Table(
 PORTFOLIO_TOTALS = Table(
     "portfolio_totals",
     "measure",
-    "Totals over the campaigns whose lift is an experiment or calibrated, with the bias uncertainty they share.",
+    "Totals over the lifts that are experiments or calibrated, with the bias uncertainty that they share.",
     ("measure",),
     (
         text("measure", "A figure of `campaign_money`."),

@@ -2,6 +2,8 @@
 
 from rnnm_dagster.warehouse.schema import CAMPAIGN, OUTCOME, Table, count, flag, number, text
 
+_SOURCE = "campaigns.source"
+
 CAMPAIGNS = Table(
     "campaigns",
     "campaign",
@@ -34,13 +36,13 @@ RAW_CAMPAIGNS = Table(
         OUTCOME,
         flag("binary", "The outcome is always 0 or 1."),
         flag("randomised", "Exposure itself was assigned at random."),
-        count("n_treated", "Exposed customers, outside any holdout."),
-        count("n_control", "Unexposed customers, outside any holdout."),
-        count("n_holdout", "Customers withheld at random."),
+        count("n_treated", "Exposed customers, outside any holdout.", _SOURCE),
+        count("n_control", "Unexposed customers, outside any holdout.", _SOURCE),
+        count("n_holdout", "Customers withheld at random.", _SOURCE),
         count("left_out", "Rows of other arms, which take no part."),
         count("n_covariates", "Covariate columns."),
-        number("treated_mean", "The outcome's mean among the exposed."),
-        number("control_mean", "The outcome's mean among the unexposed."),
+        number("treated_mean", "The outcome's mean among the exposed.", _SOURCE),
+        number("control_mean", "The outcome's mean among the unexposed.", _SOURCE),
         number("outcome_sd", "Its standard deviation between customers."),
         text("notes", "Anything worth knowing about how the data was read."),
     ),
@@ -53,11 +55,11 @@ CAMPAIGN_COLUMNS = Table(
     ("campaign", "column", "role"),
     (
         CAMPAIGN,
-        text("column", "The column's name in the source."),
+        text("column", "The column's name in the source.", _SOURCE),
         text("role", "What it is used as."),
         text("kind", "Its type."),
         text("understood", "How its values were read."),
-        count("missing", "Rows in which it is empty."),
+        count("missing", "Rows in which it is empty.", _SOURCE),
     ),
 )
 

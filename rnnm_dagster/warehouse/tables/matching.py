@@ -1,14 +1,18 @@
 """The observational estimate and its diagnostics."""
 
-from rnnm_dagster.warehouse.schema import CAMPAIGN, OUTCOME, Table, count, flag, moment, number, text
+from rnnm_dagster.warehouse.schema import CAMPAIGN, OUTCOME, Column, Table, count, flag, moment, number, text
 
-CHECK_COLUMNS = (
-    text("name", "The check."),
-    flag("passed", "Whether it passed."),
-    number("figure", "The figure that it was judged on."),
-    text("verdict", "What that means, in plain words."),
-    flag("blocking", "If it fails, the number that it concerns is not used. Otherwise it only warns."),
-)
+
+def check_columns(*sources: str) -> tuple[Column, ...]:
+    """The fields of `Check`."""
+    return (
+        text("name", "The check."),
+        flag("passed", "Whether it passed.", *sources),
+        number("figure", "The figure that it was judged on.", *sources),
+        text("verdict", "What that means, in plain words."),
+        flag("blocking", "If it fails, the number that it concerns is not used. Otherwise it only warns."),
+    )
+
 
 ENCODED_COVARIATES = Table(
     "encoded_covariates",
@@ -85,7 +89,7 @@ MATCHING_CHECKS = Table(
     "campaign, outcome and check",
     "Whether the matched effect can be trusted.",
     ("campaign", "outcome", "name"),
-    (CAMPAIGN, OUTCOME, *CHECK_COLUMNS),
+    (CAMPAIGN, OUTCOME, *check_columns("projection_att.att", "matching_scores.score")),
 )
 
 BALANCE = Table(

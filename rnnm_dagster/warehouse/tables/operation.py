@@ -12,7 +12,7 @@ CAMPAIGN_STATUS = Table(
     ("campaign",),
     (
         CAMPAIGN,
-        text("status", "`ok` or `failed`."),
+        text("status", "`ok` or `failed`.", "median_att.campaign", "holdout_lift.campaign"),
         text("reason", "Why it failed, and what to do."),
         text("stage", "The asset in which it failed."),
         flag("stale", "It failed, and its rows in the other tables are those of its last good refresh."),
@@ -93,7 +93,7 @@ LIFT_CHANGES = Table(
 CAMPAIGN_STAGES = Table(
     "campaign_stages",
     "campaign and stage",
-    "Finished work. A stage is done again when the hash of its data, settings and code is no longer this one.",
+    "Finished work. A stage is done again when the hash of its data, settings and code changes.",
     ("campaign", "stage"),
     (
         CAMPAIGN,
