@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rnnm_dagster.plots.chart import (
+    GRID,
     GUIDE,
     HOLDOUT,
     MATCHED,
@@ -11,6 +12,7 @@ from rnnm_dagster.plots.chart import (
     Chart,
     Columns,
     Layer,
+    Style,
     dots,
     intervals,
     lift_axis,
@@ -35,7 +37,8 @@ def forest_chart(lift: Columns, outcome: str = "", *, binary: bool = False, titl
     names = [f"{name} (withheld)" if evidence == "withheld" else name for name, _, evidence, _ in rows]
     shown = [row[3] for row in rows]
     x = forest_axis(shown, "Lift and 95% interval", binary)
-    return Chart(title, x, name_axis(names, 32), forest_layers(shown, x), row_height=40)
+    dividers = Layer("horizontal", Style(GRID, width=1), [(0, row - 0.5) for row in range(1, len(rows))])
+    return Chart(title, x, name_axis(names, 32), [dividers, *forest_layers(shown, x)], row_height=40)
 
 
 def agreement_chart(

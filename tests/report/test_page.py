@@ -51,7 +51,7 @@ def test_failed_stale_and_withheld_campaigns_are_plain_to_see(mixed):
     html = render_report(mixed)
     assert "2 campaigns failed" in part(html, "<main", "<h1")
     assert re.search('Failed .* no column "exposed"', row(html, "broken"))
-    assert "Stale: from 9 Mar 2026" in row(html, "campaign_6")
+    assert "Stale: 9 Mar 2026" in row(html, "campaign_6")
     assert row(html, "campaign_5") == "campaign_5 No verdict Withheld Too few controls are like the exposed."
 
 
@@ -128,3 +128,8 @@ def test_a_home_with_no_results_still_gets_a_report(mixed, failed, title):
         campaign_status=mixed["campaign_status"].query("campaign == 'broken'").head(failed),
     )
     assert part(render_report(tables), "<h1", "</h1>") == title
+
+
+def test_the_totals_say_what_margin_they_rest_on(mixed):
+    assert "no margin is set" in text(render_report(mixed))
+    assert "a 40% margin" in text(render_report(edited(mixed, "campaigns", "cost > 0", margin=0.4)))

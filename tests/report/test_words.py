@@ -18,6 +18,7 @@ DOLLARS = words.money("$", signed=True)
         (words.COUNT, (1000.25, 1000.1, 1000.4), ("1,000.25", "1,000.10 to 1,000.40")),
         (words.MULTIPLE, (-0.0001, -0.5, 0.5), ("0.00×", "−0.50× to 0.50×")),
         (words.CHANGE, (0.254, 0.031, nan), ("+25.4%", "+3.10% or more")),
+        (words.CHANGE, (0.7, -0.03, 3.3), ("+70%", "−3% to 330%")),
         (words.COUNT, (0, 0, 0), ("0", "0 to 0")),
         (words.COUNT, (nan, nan, nan), ("–", "")),
     ],
