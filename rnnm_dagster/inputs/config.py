@@ -31,11 +31,17 @@ class Config(BaseModel):
 
     model_config = STRICT | {"title": "campaigns.yaml"}
 
-    settings: Settings = Field(Settings(), description="What holds for the whole home.")
-    defaults: Defaults = Field(Defaults(), description="Keys that the campaigns share.")
-    campaigns: tuple[Entry, ...] = Field((), description="The campaigns, and where their customers are.")
-    retired: Names = Field((), description="Campaigns to drop, although an entry finds them.")
-    lift_tests: LiftTests = Field(LiftTests(), description="Where and how the lift tests are saved.")
+    settings: Settings = Field(
+        default=Settings.model_validate({}), description="What holds for the whole home."
+    )
+    defaults: Defaults = Field(
+        default=Defaults.model_validate({}), description="Keys that the campaigns share."
+    )
+    campaigns: tuple[Entry, ...] = Field(
+        default=(), description="The campaigns, and where their customers are."
+    )
+    retired: Names = Field(default=(), description="Campaigns to drop, although an entry finds them.")
+    lift_tests: LiftTests = Field(default=LiftTests(), description="Where and how the lift tests are saved.")
 
     @model_validator(mode="before")
     @classmethod
@@ -190,7 +196,9 @@ def _explain(error: ErrorDetails, root: type[BaseModel] = Config) -> str:
 
 def json_schema() -> str:
     """The schema that lets an editor complete and check campaigns.yaml."""
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Config.model_json_schema()
+    schema: dict[str, Any] = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema"
+    } | Config.model_json_schema()
     # An editor would paste a section's default, with every key in it, when completing the section's name.
     for section in schema["properties"].values():
         section.pop("default", None)

@@ -33,10 +33,12 @@ class Spelling(BaseModel):
 
     model_config = STRICT
 
-    decimal: Mark | None = Field(None, description="The decimal mark, where 1.234 could be either.")
-    date_order: DateOrder | None = Field(None, description="Where 01/02/26 could be several dates.")
-    encoding: Text | None = Field(None, description="For text that is not Unicode or Western European.")
-    sheet: Text | None = Field(None, description="The sheet of a workbook.")
+    decimal: Mark | None = Field(default=None, description="The decimal mark, where 1.234 could be either.")
+    date_order: DateOrder | None = Field(default=None, description="Where 01/02/26 could be several dates.")
+    encoding: Text | None = Field(
+        default=None, description="For text that is not Unicode or Western European."
+    )
+    sheet: Text | None = Field(default=None, description="The sheet of a workbook.")
 
     @field_validator("encoding")
     @classmethod
@@ -51,30 +53,46 @@ class Spelling(BaseModel):
 class Definition(Spelling):
     """What each column is for, and what else is known about the campaign."""
 
-    id: Text | None = Field(None, description="The customer id, checked for duplicates.")
-    treatment: Text = Field("", description="The column that says who was exposed.")
-    treated: Text | None = Field(None, description="Its value for the exposed, unless it is 0/1 or yes/no.")
-    control: Text | None = Field(None, description="Its value for the controls. Other arms are left out.")
-    outcomes: Names = Field((), description="Columns measured after the campaign.")
-    covariates: Names = Field((), description="Columns known before it: names, or patterns with * and ?.")
-    exclude: Names = Field((), description="Names or patterns that a covariate pattern must not take.")
-    types: dict[Text, Kind] = Field({}, description="The type of a covariate, by name or pattern.")
-    randomised: bool = Field(False, description="The treatment itself was assigned at random.")
-    control_is_offer: bool = Field(False, description="The controls got another offer, not nothing.")
-    holdout: Text | None = Field(None, description="The column marking customers withheld at random.")
-    holdout_label: Text | None = Field(None, description="Its value for them, unless it is 0/1 or yes/no.")
-    holdout_share: float | None = Field(None, gt=0, lt=1, description="The share meant to be withheld.")
-    ghost: Text | None = Field(None, description="The column marking who would have been exposed.")
-    cluster: Text | None = Field(None, description="The household or store, for clustered errors.")
-    exact: Names = Field((), description="Columns on which a match must agree exactly.")
-    segments: Names = Field((), description="Columns by which the lift is also broken down.")
-    placebo: Text | None = Field(None, description="An outcome measured before the campaign.")
-    attributes: dict[Text, Attribute] = Field({}, description="What the bias may depend on.")
-    cost: float | None = Field(None, ge=0, description="What the campaign cost, in the unit of revenue.")
-    conversion: Text | None = Field(None, description="The outcome that counts conversions.")
-    revenue: Text | None = Field(None, description="The outcome that is revenue.")
-    margin: float | None = Field(None, gt=0, le=1, description="The share of revenue that is profit.")
-    value_per_conversion: float | None = Field(None, gt=0, description="Revenue that a conversion brings.")
+    id: Text | None = Field(default=None, description="The customer id, checked for duplicates.")
+    treatment: Text = Field(default="", description="The column that says who was exposed.")
+    treated: Text | None = Field(
+        default=None, description="Its value for the exposed, unless it is 0/1 or yes/no."
+    )
+    control: Text | None = Field(
+        default=None, description="Its value for the controls. Other arms are left out."
+    )
+    outcomes: Names = Field(default=(), description="Columns measured after the campaign.")
+    covariates: Names = Field(
+        default=(), description="Columns known before it: names, or patterns with * and ?."
+    )
+    exclude: Names = Field(
+        default=(), description="Names or patterns that a covariate pattern must not take."
+    )
+    types: dict[Text, Kind] = Field(default={}, description="The type of a covariate, by name or pattern.")
+    randomised: bool = Field(default=False, description="The treatment itself was assigned at random.")
+    control_is_offer: bool = Field(default=False, description="The controls got another offer, not nothing.")
+    holdout: Text | None = Field(default=None, description="The column marking customers withheld at random.")
+    holdout_label: Text | None = Field(
+        default=None, description="Its value for them, unless it is 0/1 or yes/no."
+    )
+    holdout_share: float | None = Field(
+        default=None, gt=0, lt=1, description="The share meant to be withheld."
+    )
+    ghost: Text | None = Field(default=None, description="The column marking who would have been exposed.")
+    cluster: Text | None = Field(default=None, description="The household or store, for clustered errors.")
+    exact: Names = Field(default=(), description="Columns on which a match must agree exactly.")
+    segments: Names = Field(default=(), description="Columns by which the lift is also broken down.")
+    placebo: Text | None = Field(default=None, description="An outcome measured before the campaign.")
+    attributes: dict[Text, Attribute] = Field(default={}, description="What the bias may depend on.")
+    cost: float | None = Field(
+        default=None, ge=0, description="What the campaign cost, in the unit of revenue."
+    )
+    conversion: Text | None = Field(default=None, description="The outcome that counts conversions.")
+    revenue: Text | None = Field(default=None, description="The outcome that is revenue.")
+    margin: float | None = Field(default=None, gt=0, le=1, description="The share of revenue that is profit.")
+    value_per_conversion: float | None = Field(
+        default=None, gt=0, description="Revenue that a conversion brings."
+    )
 
 
 class Defaults(Definition, Options):
@@ -84,12 +102,16 @@ class Defaults(Definition, Options):
 class Entry(Defaults):
     """One campaign, or several that are alike. With a name alone, it adds to one that another entry finds."""
 
-    name: Text | None = Field(None, description="The campaign's name. A file's own name unless set.")
-    file: Text | None = Field(None, description="A file with a row per customer, relative to the home.")
-    files: Text | None = Field(None, description="A pattern: a campaign per file, named after it.")
-    sql: Text | None = Field(None, description="A query with a row per customer.")
-    url_env: Text = Field("RNNM_DATABASE_URL", description="The environment variable with the database URL.")
-    campaign_column: Text | None = Field(None, description="A campaign per value of this column.")
+    name: Text | None = Field(default=None, description="The campaign's name. A file's own name unless set.")
+    file: Text | None = Field(
+        default=None, description="A file with a row per customer, relative to the home."
+    )
+    files: Text | None = Field(default=None, description="A pattern: a campaign per file, named after it.")
+    sql: Text | None = Field(default=None, description="A query with a row per customer.")
+    url_env: Text = Field(
+        default="RNNM_DATABASE_URL", description="The environment variable with the database URL."
+    )
+    campaign_column: Text | None = Field(default=None, description="A campaign per value of this column.")
 
     @property
     def origin(self) -> str:
@@ -126,5 +148,5 @@ class LiftTests(Spelling):
     """Where the holdouts that are known only by their summary are."""
 
     file: Text | None = Field(
-        None, description="Relative to the home: lift_tests.csv or the like unless set."
+        default=None, description="Relative to the home: lift_tests.csv or the like unless set."
     )

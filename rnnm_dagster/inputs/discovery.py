@@ -1,6 +1,6 @@
 """The campaigns that a home's entries stand for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -77,61 +77,52 @@ def _define(
     return campaign
 
 
-def _find_all(home: Home, config: Config, known: Mapping[str, str]) -> Iterator[_Found]:
+def _find_all(home: Home, config: Config, known: Mapping[str, str]) -> list[_Found]:
     # A pattern leaves alone the files that have an entry of their own, and the lift tests.
     spoken_for = {path.resolve() for path in (*named_files(home, config), *lift_test_files(home, config))}
     found: list[_Found] = []
-    absences: list[tuple[Entry, str, str | None]] = []
+    failures: dict[str, str] = {}
     for entry in config.campaigns:
-        if entry.files:
-            matched = matching_files(home, entry.files)
-            for path in matched:
-                if path.resolve() not in spoken_for:
-                    label = label_of(home, path)
-                    found.append(_Found(stem_of(path), entry, label, File(path, label), entry.origin))
-            absences.append(
-                (
-                    entry,
-                    entry.files,
-                    None if matched else f"No file matches {entry.files}. Add one, or correct the pattern.",
-                )
-            )
-        elif not entry.amends:
-            name = entry.name or (stem_of(Path(entry.file)) if entry.file else entry.origin)
-            label = entry.file or f"the query {quote(name)}"
-            rows = (
-                File(path_of(home, entry.file), label)
-                if entry.file
-                else Query(entry.sql or "", entry.url_env, label)
-            )
-            if not entry.campaign_column:
-                found.append(_Found(name, entry, label, rows))
-                continue
-            try:
-                definition, _ = config.resolve(entry)
-                shares = split(rows.open(definition), entry.campaign_column, definition)
-            except InputError as error:
-                absences.append((entry, label, str(error)))
-            else:
-                found += [_Found(value, entry, label, share, entry.origin) for value, share in shares.items()]
-                absences.append((entry, label, None))
-    yield from found
+        try:
+            if entry.files:
+                found += _by_pattern(home, entry, entry.files, spoken_for)
+            elif not entry.amends:
+                found += _by_source(home, entry, config)
+        except InputError as error:
+            failures[entry.origin] = str(error)
     present = {fold(item.name) for item in found}
-    for entry, label, failure in absences:
-        earlier = [name for name, origin in known.items() if origin == entry.origin]
+    for origin, entry in {entry.origin: entry for entry in config.campaigns if entry.origin}.items():
+        label, failure = entry.files or entry.file or entry.name or origin, failures.get(origin)
+        earlier = [name for name in known if known[name] == origin and fold(name) not in present]
         for name in earlier:
-            if fold(name) not in present:
-                present.add(fold(name))
-                gone = f"{label} no longer has {quote(name)}. Put it back, or list it under `retired`."
-                yield _Found(
-                    name,
-                    entry,
-                    label,
-                    Unreadable(failure if entry.campaign_column and failure else gone),
-                    entry.origin,
-                )
+            gone = f"{label} no longer has {quote(name)}. Put it back, or list it under `retired`."
+            reason = failure if failure and entry.campaign_column else gone
+            found.append(_Found(name, entry, label, Unreadable(reason), origin))
+        # With no campaign to fail, the entry itself does. It has no origin, so it goes once it is mended.
         if failure and not earlier:
-            yield _Found(entry.name or label, entry, label, Unreadable(failure))
+            found.append(_Found(entry.name or label, entry, label, Unreadable(failure)))
+    return found
+
+
+def _by_pattern(home: Home, entry: Entry, pattern: str, spoken_for: set[Path]) -> list[_Found]:
+    if not (paths := matching_files(home, pattern)):
+        raise InputError(f"No file matches {pattern}. Add one, or correct the pattern.")
+    files = (File(path, label_of(home, path)) for path in paths if path.resolve() not in spoken_for)
+    return [_Found(stem_of(file.path), entry, file.label, file, entry.origin) for file in files]
+
+
+def _by_source(home: Home, entry: Entry, config: Config) -> list[_Found]:
+    rows: File | Query
+    if entry.file:
+        name, rows = entry.name or stem_of(Path(entry.file)), File(path_of(home, entry.file), entry.file)
+    else:
+        name = entry.name or ""
+        rows = Query(entry.sql or "", entry.url_env, f"the query for {quote(name or entry.campaign_column)}")
+    if not entry.campaign_column:
+        return [_Found(name, entry, rows.label, rows)]
+    definition, _ = config.resolve(entry)
+    shares = split(rows.open(definition), entry.campaign_column, definition)
+    return [_Found(value, entry, rows.label, share, entry.origin) for value, share in shares.items()]
 
 
 def watched_files(home: Home, config: Config) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,29 +82,26 @@ def draft_config(path: Path, home: Home) -> str:
     """
     free = _survey(path)
 
-    def claim(pattern: str, *kinds: str) -> list[_Seen]:
+    def claim(pattern: str, fits: Callable[[_Seen], bool]) -> list[_Seen]:
         found = [
-            c
-            for c in free
-            if c.says(pattern)
-            and not c.says(_BEFORE)
-            and (not kinds or c.kind in kinds or (1 < len(c.levels) <= 10 and "arms" in kinds))
+            column for column in free if column.says(pattern) and fits(column) and not column.says(_BEFORE)
         ]
         for column in found:
             free.remove(column)
         return found
 
     lines = [f"name: {_yaml(stem_of(path))}", f"file: {_yaml(label_of(home, path.resolve()))}"]
-    ids = [column for column in claim(_ID) if column.unique]
+    ids = claim(_ID, lambda column: column.unique)
     lines.append(f"id: {_yaml(ids[0].name) if ids else 'null'}")
-    treatments = claim(_TREATMENT[0], "yes/no", "arms") or claim(_TREATMENT[1], "yes/no", "arms")
+    treatments = claim(_TREATMENT[0], _could_be_arms) or claim(_TREATMENT[1], _could_be_arms)
     lines += _treatment_lines(treatments)
     for key, pattern in (("holdout", _HOLDOUT), ("ghost", _GHOST)):
         lines += [
-            _remark(f"{key}: {_yaml(column.name)}", "confirm") for column in claim(pattern, "yes/no")[:1]
+            _remark(f"{key}: {_yaml(column.name)}", "confirm")
+            for column in claim(pattern, lambda column: column.kind == "yes/no")[:1]
         ]
     lines.append(_remark("randomised: false", "true if chance alone decided who was treated"))
-    outcomes = claim(_OUTCOME, "yes/no", "number")
+    outcomes = claim(_OUTCOME, lambda column: column.kind in ("yes/no", "number"))
     remark = "confirm: measured after the campaign" if outcomes else "fill in: what was measured after it"
     lines.append(_remark(f"outcomes: [{', '.join(_yaml(column.name) for column in outcomes)}]", remark))
     for key, pattern in (("conversion", _CONVERSION), ("revenue", _REVENUE)):
@@ -140,6 +138,10 @@ def _look_at(reader: Reader, position: int) -> _Seen:
     distinct = pd.unique(values[~pd.isna(values)])
     kind = "date" if values.dtype.kind == "M" else "yes/no" if np.isin(distinct, (0, 1)).all() else "number"
     return _Seen(name, words, kind if len(distinct) > 1 else "constant", unique=len(distinct) == len(values))
+
+
+def _could_be_arms(column: _Seen) -> bool:
+    return column.kind == "yes/no" or 1 < len(column.levels) <= 10
 
 
 def _treatment_lines(candidates: list[_Seen]) -> list[str]:

@@ -118,8 +118,8 @@ def _about_figures(effect: float, se: float, estimand: str, rate: float) -> list
         complaints.append(f'"se" is {found}. Give the standard error, which is above zero.')
     if estimand not in ("att", "itt"):
         complaints.append(
-            f'"estimand" is {quote(estimand) if estimand else "missing"}. Write att for an effect per exposed '
-            "customer, or itt for one per customer assigned to the campaign."
+            f'"estimand" is {quote(estimand) if estimand else "missing"}. Write att for an effect per '
+            "exposed customer, or itt for one per customer assigned to the campaign."
         )
     if (estimand == "itt" or not np.isnan(rate)) and not 0 < rate <= 1:
         found = "missing, which itt needs" if np.isnan(rate) else f"{rate:g}"

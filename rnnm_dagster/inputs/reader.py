@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ from rnnm_dagster.inputs.table import Rows, Table
 from rnnm_dagster.inputs.wording import counted, quote
 
 T = TypeVar("T")
-Typed = NDArray[Any] | pd.Categorical
+Typed: TypeAlias = NDArray[Any] | pd.Categorical
 # Numbers with a unit, or in a currency or script that is not read. More than a few are no category.
 _AMOUNT = r"[-+~<>]?[\p{Nd}.,．]+ ?[\pL°]{0,7}|\pL{1,3}\.? ?[\d ]+[.,][\d.,]+"
 _FEW = 20

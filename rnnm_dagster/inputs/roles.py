@@ -1,7 +1,7 @@
 """Which column of a table plays which part."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rnnm_dagster.errors import InputError
@@ -65,7 +65,7 @@ def matcher(pattern: str) -> Callable[[str], object]:
 def assign_roles(table: Table, definition: Definition, problems: Problems) -> list[Column]:
     """The columns to read. Those that cannot be found or used are left out, and added to the problems."""
     header = Header(table)
-    named = {
+    named: dict[str, Sequence[str | None]] = {
         "id": [definition.id],
         "treatment": [definition.treatment],
         "holdout": [definition.holdout],

@@ -18,30 +18,36 @@ class Priors(BaseModel):
 
     model_config = STRICT
 
-    mean_sd: float | None = Field(None, gt=0, description="Of the average bias.")
-    attribute_sd: float | None = Field(None, gt=0, description="Of each attribute's effect on the bias.")
-    spread_sd: float | None = Field(None, gt=0, description="Of the bias's spread between campaigns.")
+    mean_sd: float | None = Field(default=None, gt=0, description="Of the average bias.")
+    attribute_sd: float | None = Field(
+        default=None, gt=0, description="Of each attribute's effect on the bias."
+    )
+    spread_sd: float | None = Field(default=None, gt=0, description="Of the bias's spread between campaigns.")
 
 
 class Settings(Options):
     """The estimator's options, the bias model, and when and where a refresh runs."""
 
     scale: Literal["relative", "additive", "log"] = Field(
-        "relative", description="The scale on which campaigns share their bias."
+        default="relative", description="The scale on which campaigns share their bias."
     )
-    priors: Priors = Field(Priors(), description="Prior standard deviations of the bias model.")
-    schedule: str | None = Field("0 6 * * *", description="When to refresh, as cron. null turns it off.")
-    timezone: str = Field("UTC", description="The schedule's time zone, such as Europe/London.")
-    sensor: bool = Field(False, description="Also refresh when a file arrives or changes.")
-    freshness_hours: float = Field(26, gt=0, description="The published lift is overdue after this long.")
-    history_days: int = Field(730, ge=1, description="How long the lifts of past refreshes are kept.")
+    priors: Priors = Field(default=Priors(), description="Prior standard deviations of the bias model.")
+    schedule: str | None = Field(
+        default="0 6 * * *", description="When to refresh, as cron. null turns it off."
+    )
+    timezone: str = Field(default="UTC", description="The schedule's time zone, such as Europe/London.")
+    sensor: bool = Field(default=False, description="Also refresh when a file arrives or changes.")
+    freshness_hours: float = Field(
+        default=26, gt=0, description="The published lift is overdue after this long."
+    )
+    history_days: int = Field(default=730, ge=1, description="How long the lifts of past refreshes are kept.")
     dask_address: str | None = Field(
-        None,
+        default=None,
         min_length=1,
         description="A Dask scheduler to score and match on, such as tcp://127.0.0.1:8786.",
     )
-    currency: str = Field("", max_length=8, description="A symbol that the report puts before money.")
-    simulated: bool = Field(False, description="The data is simulated, and the report says so.")
+    currency: str = Field(default="", max_length=8, description="A symbol that the report puts before money.")
+    simulated: bool = Field(default=False, description="The data is simulated, and the report says so.")
 
     @property
     def options(self) -> Options:

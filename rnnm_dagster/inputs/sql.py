@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +20,7 @@ _BATCH_VALUES = 500_000
 _CONNECT_SECONDS = 20
 
 # A stretch of one column. It stays as Python objects only where Arrow cannot hold it exactly.
-_Piece = pa.Array | Sequence[Any]
+_Piece: TypeAlias = pa.Array | Sequence[Any]
 
 
 def run_query(query: str, url_env: str, label: str) -> Table:
@@ -108,7 +108,8 @@ def _pack(values: Sequence[Any]) -> _Piece:
 
 
 def _join(pieces: list[_Piece]) -> Cells:
-    if all(isinstance(piece, pa.Array) for piece in pieces) and len({piece.type for piece in pieces}) == 1:  # type: ignore[union-attr]
+    types = {piece.type if isinstance(piece, pa.Array) else None for piece in pieces}
+    if len(types) == 1 and None not in types:
         return from_arrow(pa.chunked_array(pieces))
     lists = (piece.to_pylist() if isinstance(piece, pa.Array) else piece for piece in pieces)
     return from_values([value for values in lists for value in values])

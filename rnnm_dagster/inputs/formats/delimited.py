@@ -69,9 +69,8 @@ def _unpack(path: Path, label: str) -> bytes:
 def _count(data: bytes, byte: bytes) -> int:
     """Several times quicker than bytes.count."""
     view = np.frombuffer(data, np.uint8)
-    return sum(
-        np.count_nonzero(view[start : start + _BLOCK] == byte[0]) for start in range(0, len(view), _BLOCK)
-    )
+    blocks = (view[start : start + _BLOCK] for start in range(0, len(view), _BLOCK))
+    return sum(int(np.count_nonzero(block == byte[0])) for block in blocks)
 
 
 def _lines(data: bytes) -> Iterator[str]:
