@@ -166,7 +166,7 @@ def _spelt(value: Any) -> str:
         raise BadCell(None, "holds lists or records. Give each value a column of its own")
     if pd.isna(value):
         return ""
-    if isinstance(value, float | np.floating | Decimal) and abs(value) < float("inf"):
+    if isinstance(value, float | np.floating | Decimal) and np.isfinite(float(value)):
         if value == int(value):
             return str(int(value))
         # With no decimal mark, a true number cannot be misread by the convention of the text around it.
