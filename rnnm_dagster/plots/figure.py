@@ -2,6 +2,7 @@
 
 import io
 import math
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 from rnnm_dagster.plots.chart import GRID, INK, MUTED, Chart, Layer
 
 MARKERS = {"circle": "o", "ring": "o", "square": "s", "diamond": "D"}
-THEME = {
+THEME: dict[Any, Any] = {
     "text.parse_math": False,  # names are text, even with two dollar signs in them
     "text.usetex": False,
     "font.size": 9,
@@ -62,7 +63,11 @@ def _draw(chart: Chart, axes: Axes) -> None:
 def _draw_layer(layer: Layer, axes: Axes) -> None:
     style = layer.style
     x, y = [point[0] for point in layer.points], [point[1] for point in layer.points]
-    line = {"color": style.colour, "linewidth": 0.8 * style.width, "linestyle": "--" if style.dashed else "-"}
+    line: dict[str, Any] = {
+        "color": style.colour,
+        "linewidth": 0.8 * style.width,
+        "linestyle": "--" if style.dashed else "-",
+    }
     if layer.kind == "dots":
         face = "white" if style.marker == "ring" else style.colour
         axes.plot(x, y, MARKERS[style.marker], color=style.colour, mfc=face, markersize=5, label=layer.label)
