@@ -195,9 +195,11 @@ def _observe(session: Session, step: Step, name: str) -> dict[str, Any]:
 
 def _evaluate(session: Session, audit: Audit, naming: Naming) -> dg.AssetCheckResult:
     found = findings(session, audit)
+    idle = not found and audit.examined and session.store.rows(audit.examined) == [(0,)]
     shown = metadata.grid(["subject", "verdict"], [row[:2] for row in found[:_SHOWN_FINDINGS]])
     return dg.AssetCheckResult(
         passed=not found,
+        description="There was nothing to check." if idle else None,
         asset_key=naming.key(audit.asset),
         check_name=audit.name,
         severity=dg.AssetCheckSeverity.ERROR if any(row[2] for row in found) else dg.AssetCheckSeverity.WARN,

@@ -7,18 +7,23 @@ from rnnm_dagster.pipeline.session import Session
 
 @dataclass(frozen=True)
 class Audit:
-    """`query` gives a subject, a verdict, and whether the failure keeps a number from being used."""
+    """`query` gives a subject, a verdict, and whether the failure keeps a number from being used.
+
+    `examined` counts what there was to check, for a check that may have nothing.
+    """
 
     asset: str
     name: str
     description: str
     query: str
+    examined: str | None = None
 
 
 def _stored(asset: str, subject: str, table: str, name: str, description: str, *others: str) -> Audit:
     names = ", ".join(f"'{each}'" for each in (name, *others))
-    query = f"SELECT {subject}, verdict, blocking FROM {table} WHERE NOT passed AND name IN ({names})"
-    return Audit(asset, name, description, query)
+    rows = f"FROM {table} WHERE name IN ({names})"
+    failed = f"SELECT {subject}, verdict, blocking {rows} AND NOT passed"
+    return Audit(asset, name, description, failed, f"SELECT count(*) {rows}")
 
 
 def _matching(name: str, description: str) -> Audit:

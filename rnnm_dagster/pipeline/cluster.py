@@ -1,5 +1,6 @@
 """Scoring and matching on a Dask cluster. Workers only compute; this process alone writes."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -92,9 +93,18 @@ class Cluster:
         return results()
 
     def _submit(self, work: Callable[..., Any], plan: Plan, stored: Sequence[str], *more: Any) -> Any:
-        with self._reaching():
+        def attempt() -> distributed.Future:
             sent = [self._send(plan.hashes[stage]) for stage in stored]
             return self._client.submit(work, *sent, plan.options, *more, pure=False)
+
+        with self._reaching():
+            for _ in range(_ATTEMPTS - 1):
+                # The scheduler may pick a worker that it does not yet know to be dead.
+                with suppress(OSError):
+                    return attempt()
+                time.sleep(1)
+                self._await_worker()
+            return attempt()
 
     def _send(self, name: str) -> distributed.Future:
         if name not in self._sent or self._sent[name].status != "finished":

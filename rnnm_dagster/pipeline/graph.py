@@ -69,7 +69,7 @@ STEPS = (
         holdouts.measure,
         {"holdout_lift": ["raw_campaigns", "lift_tests", "median_att"], "holdout_checks": ["raw_campaigns"]},
     ),
-    Step("publication", "calibration", status.settle, {"campaign_status": ["median_att", "holdout_lift"]}),
+    Step("calibration", "calibration", status.settle, {"campaign_status": ["median_att", "holdout_lift"]}),
     Step(
         "calibration",
         "calibration",

@@ -15,6 +15,7 @@ KEPT_RUNS = 30
 _SETTINGS = """\
 # Written once by rnnm-dagster, and yours to edit.
 telemetry: {enabled: false}
+nux: {enabled: false}
 # Refreshes take turns on a lock of their own, so a killed run holds no place in a queue.
 concurrency: {runs: {max_concurrent_runs: -1}}
 run_monitoring: {enabled: true, start_timeout_seconds: 600, max_runtime_seconds: 172800}

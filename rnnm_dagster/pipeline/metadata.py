@@ -12,13 +12,15 @@ from rnnm_dagster.pipeline.plans import partition_of
 from rnnm_dagster.pipeline.session import Session
 from rnnm_dagster.pipeline.versions import code_version, digest
 from rnnm_dagster.plots import estimate, model, portfolio
-from rnnm_dagster.plots.chart import Chart
+from rnnm_dagster.plots.chart import Chart, shorten
 from rnnm_dagster.plots.embed import markdown_image
 from rnnm_dagster.warehouse.schema import Table
 from rnnm_dagster.warehouse.store import Store
 from rnnm_dagster.warehouse.tables import calibration, matching
 
 PREVIEW_ROWS = 12
+_PARTITION_ROWS = 30
+_PREVIEW_CHARACTERS = 40
 _PLOTTED = 3
 
 
@@ -34,6 +36,16 @@ def _cell(value: Any) -> Any:
     return f"{value:%Y-%m-%d %H:%M}" if isinstance(value, datetime) else value
 
 
+def _preview(names: Sequence[str], rows: Sequence[Sequence[Any]], count: int) -> dict[str, Any]:
+    """Long text is cut, since it would make every row as tall as the page."""
+    short = [
+        [shorten(cell, _PREVIEW_CHARACTERS) if isinstance(cell, str) else cell for cell in row]
+        for row in rows
+    ]
+    cut = {"preview shows": f"the first {len(rows)} of {count:,} rows"} if count > len(rows) else {}
+    return cut | {"preview": grid(names, short)}
+
+
 def describe(store: Store, table: Table) -> dict[str, Any]:
     order = "refresh_id DESC, " * ("refresh_id" in table.key) + table.order
     ((count,),) = store.rows(f"SELECT count(*) FROM {table.name}")
@@ -41,7 +53,7 @@ def describe(store: Store, table: Table) -> dict[str, Any]:
     if count and table is not matching.PROJECTION_ATT:
         names = ", ".join(f'"{name}"' for name in table.names)
         rows = store.rows(f"SELECT {names} FROM {table.name} ORDER BY {order} LIMIT {PREVIEW_ROWS}")
-        described["preview"] = grid(table.names, rows)
+        described |= _preview(table.names, rows, count)
     return described
 
 
@@ -55,25 +67,25 @@ def by_partition(store: Store) -> dict[str, dict[str, Any]]:
             "att": fmean(row[3] for row in own if row[:2] == own[0][:2]),
             "att_of": ": ".join(own[0][:2]),
             "dagster/partition_row_count": len(own),
-            "preview": grid(["campaign", "outcome", "projection", "att"], own[:PREVIEW_ROWS]),
+            **_preview(["campaign", "outcome", "projection", "att"], own[:_PARTITION_ROWS], len(own)),
         }
         for partition, own in rows.items()
     }
 
 
 def plots(session: Session, asset: str) -> dict[str, str]:
-    """The asset's key plots, as Markdown, by label. They are drawn again only when its inputs change."""
+    """The asset's key plots, as Markdown, by title. They are drawn again only when its inputs change."""
     if asset not in _CHARTS:
         return {}
     estimates = session.store.rows(
         "SELECT input_hash FROM campaign_stages WHERE stage = 'median_att' ORDER BY 1"
     )
     wanted = digest(estimates, session.fact(asset), code_version("publication"))
-    drawn_from, images = session.fact(f"{asset} plots") or (None, [])
+    drawn_from, images = session.fact(f"{asset} plots") or (None, {})
     if drawn_from != wanted:
-        images = [markdown_image(chart) for chart in _CHARTS[asset](session.store)]
+        images = {chart.title: markdown_image(chart) for chart in _CHARTS[asset](session.store)}
         session.note(f"{asset} plots", [wanted, images])
-    return {f"plot {number}": image for number, image in enumerate(images, start=1)}
+    return images
 
 
 def _worst(store: Store, check: str) -> list[tuple[str, str]]:

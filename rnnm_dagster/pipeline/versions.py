@@ -20,7 +20,13 @@ _SOURCES = {
         "pipeline/portfolio.py",
         "pipeline/audience.py",
     ),
-    "publication": ("report/**/*.*", "plots/**/*.py", "warehouse/**/*.py", "pipeline/stages/publication.py"),
+    "publication": (
+        "report/**/*.*",
+        "plots/**/*.py",
+        "warehouse/**/*.py",
+        "pipeline/stages/publication.py",
+        "pipeline/metadata.py",
+    ),
 }
 
 

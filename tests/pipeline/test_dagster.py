@@ -55,7 +55,7 @@ def test_a_run_shows_counts_previews_plots_and_each_partitions_effect(calibrated
         assert latest("median_att")["dagster/row_count"].value == len(tables["median_att"])
         assert latest("corrected_lift")["preview"].records[0].data["campaign"] == "ghosted"
         for name in ("median_att", "balance", "overlap", "discrepancy", "bias_posterior", "corrected_lift"):
-            assert "data:image/svg+xml" in latest(name)["plot 1"].value
+            assert any("data:image/svg+xml" in str(entry.value) for entry in latest(name).values())
         records = instance.fetch_materializations(dg.AssetKey("projection_att"), limit=99).records
     shown = {record.partition_key: record.asset_materialization.metadata.get("att") for record in records}
     assert len(shown) == 50

@@ -89,7 +89,8 @@ def test_a_stale_lift_stays_when_the_model_moves(plain):
     after, tables = plain.rows_of("autumn"), plain.results()
     assert all(after[name] == before[name] for name in ("corrected_lift", "campaign_money", "increments"))
     assert "breadth" in tables["model_checks"].set_index("name").loc["attributes", "verdict"]
-    assert tables["portfolio_totals"]["note"].str.contains("Failed campaigns").all()
+    cost = tables["portfolio_totals"].set_index("measure").loc["cost"]
+    assert cost[["total", "n_campaigns", "n_left_out"]].tolist() == [500, 1, 1] and "Failed" in cost["note"]
 
 
 @pytest.mark.parametrize(
@@ -161,7 +162,8 @@ def test_a_damaged_customer_file_is_rebuilt(plain):
 
 def test_a_killed_refresh_is_resumed_and_its_run_closed(plain):
     script = (
-        "import os, sys; from rnnm_dagster.home import Home; from rnnm_dagster.pipeline import batch, launch\n"
+        "import os, sys; from rnnm_dagster.home import Home\n"
+        "from rnnm_dagster.pipeline import batch, launch\n"
         "batch.SAVE_SECONDS = 0\n"
         "def kill(step):\n"
         "    if (step.stage, step.campaign) == ('projection_att', 'spring'): os.kill(os.getpid(), 9)\n"

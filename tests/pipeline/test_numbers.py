@@ -108,6 +108,8 @@ def test_audit_weights_and_pairs_are_by_customer_id(calibrated_original):
     pairs = audit.pairs(home, "held", "revenue", projection=2)
     assert frame.loc[pairs["treated_id"].astype(str), "exposed"].all()
     assert not frame.loc[pairs["control_id"].astype(str), ["exposed", "holdout"]].to_numpy().any()
+    with pytest.raises(InputError, match="no projection 3"):
+        audit.pairs(home, "held", projection=3)
     with pytest.raises(InputError, match='no published results for "hold"'):
         audit.weights(home, "hold")
 

@@ -4,12 +4,15 @@ import pandas as pd
 
 from rnnm_dagster.pipeline import audience
 from rnnm_dagster.pipeline.batch import Rows
-from rnnm_dagster.pipeline.portfolio import overview
+from rnnm_dagster.pipeline.portfolio import Overview, overview
 from rnnm_dagster.pipeline.session import Session
 from rnnm_dagster.pipeline.stages.calibration import keeping_stale
 from rnnm_dagster.warehouse.tables import decisions as tables
 from rnnm_dagster.warehouse.tables.calibration import BIAS_POSTERIOR
 from rnnm_dagster.warehouse.tables.inputs import CAMPAIGNS
+
+# In standard deviations of the lift.
+_NOTICEABLE = 0.1
 
 
 def compare_audiences(session: Session) -> None:
@@ -30,10 +33,12 @@ def value(session: Session) -> None:
 
         store = session.store
         ((known, shared),) = store.rows("SELECT count(*), max(portfolio_shared) FROM audience_overlap")
+        draws, terms = store.read(BIAS_POSTERIOR), store.read(CAMPAIGNS)
+        outdated = _outdated(view, draws)
         money = value_campaigns(
             view.portfolio,
-            store.read(BIAS_POSTERIOR),
-            store.read(CAMPAIGNS),
+            draws,
+            terms[~terms["campaign"].isin(outdated)],
             # Finding none says nothing about the campaigns that have no ids.
             overlap=shared if shared or known == len(view.sources) else None,
             seed=view.model_settings["seed"],
@@ -43,7 +48,7 @@ def value(session: Session) -> None:
             tables.CAMPAIGN_MONEY: keeping_stale(
                 view, "campaign_money", tables.CAMPAIGN_MONEY, money.campaigns
             ),
-            tables.PORTFOLIO_TOTALS: _noting_stale(money.totals, len(view.stale)),
+            tables.PORTFOLIO_TOTALS: _leaving_out(money.totals, len(outdated)),
         }
 
     view = overview(session)
@@ -60,8 +65,24 @@ def plan(session: Session) -> None:
     view.derive("holdout_plan", compute, after=["discrepancy"])
 
 
-def _noting_stale(totals: pd.DataFrame, stale: int) -> pd.DataFrame:
-    if not stale:
+def _outdated(view: Overview, draws: pd.DataFrame) -> set[str]:
+    """The stale campaigns whose lift, which stays as it was, is no longer what the bias model would give."""
+    from rnnm_dagster.calibration.lift import corrected_lift
+
+    if not view.stale:
+        return set()
+    kept = view.session.store.read(tables.CORRECTED_LIFT, "stale")
+    both = kept.merge(
+        corrected_lift(view.portfolio, draws), on=["campaign", "outcome"], suffixes=("", "_now")
+    )
+    moved = (both["lift"] - both["lift_now"]).abs() > _NOTICEABLE * both["lift_sd"]
+    return set(both.loc[moved | (both["evidence"] != both["evidence_now"]), "campaign"])
+
+
+def _leaving_out(totals: pd.DataFrame, outdated: int) -> pd.DataFrame:
+    """Totals come from today's draws, so they would not agree with those campaigns' rows."""
+    if not outdated:
         return totals
-    note = f"Failed campaigns ({stale:,}) count with their last good estimate and today's bias correction."
-    return totals.assign(note=[note if pd.isna(other) else f"{other} {note}" for other in totals["note"]])
+    note = f"Failed campaigns whose last good lift predates today's bias model ({outdated:,}) are left out."
+    notes = [note if pd.isna(other) else f"{other} {note}" for other in totals["note"]]
+    return totals.assign(note=notes, n_left_out=totals["n_left_out"] + outdated)

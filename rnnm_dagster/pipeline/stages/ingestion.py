@@ -113,7 +113,14 @@ def _read(session: Session, plan: Plan, campaign: Campaign, row: dict[str, Any],
         plan.name,
         row["reading_hash"],
     )
-    loaded = loading.load_customers(campaign, previous_columns=[name for (name,) in columns_before])
+    ((rows_before,),) = session.store.rows(
+        f"SELECT max(n_treated + n_control + n_holdout + left_out) FROM {LAST_GOOD}.raw_campaigns "
+        "WHERE campaign = ?",
+        plan.name,
+    )
+    loaded = loading.load_customers(
+        campaign, previous_columns=[name for (name,) in columns_before], previous_rows=rows_before or 0
+    )
     if _state(campaign) != state:
         raise InputError(
             f"{campaign.source} changed while it was being read. Refresh again once it is complete."

@@ -100,7 +100,9 @@ PORTFOLIO_TOTALS = Table(
         count("n_campaigns", "Campaigns counted.", "corrected_lift.evidence"),
         count("n_left_out", "Campaigns not counted.", "corrected_lift.evidence"),
         text(
-            "note", "Whether audiences overlap or campaigns are stale.", "audience_overlap.portfolio_shared"
+            "note",
+            "Whether audiences overlap, or failed campaigns are left out.",
+            "audience_overlap.portfolio_shared",
         ),
     ),
 )
