@@ -98,7 +98,10 @@ def estimate(
             note(remark)
         tracker.show("Scoring")
         (result,) = estimate_customers(
-            loaded.customers, campaign.options, lambda done, total: tracker.show("Matching", done, total)
+            loaded.customers,
+            campaign.options,
+            progress=lambda done, total: tracker.show("Matching", done, total),
+            forecast=lambda seconds: tracker.predict(campaign.name, seconds),
         ).values()
     if as_json:
         (headline,) = result.to_frame().to_dict("records")

@@ -49,7 +49,7 @@ def demo(
     home_folder: HomeFolder = None,
     campaigns: Annotated[int, typer.Option(min=1, max=1000, help="How many campaigns.")] = 12,
     holdouts: Annotated[int, typer.Option(min=0, help="How many of them have a holdout, at most.")] = 5,
-    customers: Annotated[int, typer.Option(min=1000, max=10_000_000, help="Customers in each.")] = 30_000,
+    customers: Annotated[int, typer.Option(min=1000, max=10_000_000, help="Customers in each.")] = 50_000,
     seed: Annotated[int, typer.Option(min=0, help="Seed of the simulation.")] = 0,
 ) -> None:
     """Run simulated campaigns, and set the estimates against the truth."""

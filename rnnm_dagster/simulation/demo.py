@@ -20,7 +20,11 @@ from rnnm_dagster.simulation.portfolio import write_portfolio
 # Not campaigns/, where a pattern of the user's could later take simulated files for real ones.
 DEMO_FOLDER = "simulated"
 _RECORD = ".simulated.sha256"
-_EXTRAS = {"placebo": "converted_before", "segments": ["pre_device"]}
+_DESIGN: dict[str, Any] = {
+    "defaults": {"placebo": "converted_before", "segments": ["pre_device"]},
+    # Five holdouts can teach an average bias, its spread and one attribute, but hardly two.
+    "channels": ["display"],
+}
 
 
 def write_demo(home: Home, **portfolio: Any) -> pd.DataFrame:
@@ -33,7 +37,7 @@ def write_demo(home: Home, **portfolio: Any) -> pd.DataFrame:
     home.root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".demo-", dir=home.root) as folder:
         draft = Home(Path(folder))
-        truth = write_portfolio(draft.root, subfolder=DEMO_FOLDER, defaults=_EXTRAS, **portfolio)
+        truth = write_portfolio(draft.root, subfolder=DEMO_FOLDER, **_DESIGN, **portfolio)
         truth.to_csv(draft.root / DEMO_FOLDER / "true_effects.csv", index=False)
         moves = {path: home.root / path.relative_to(draft.root) for path in _files(draft)}
         # Recorded before any file moves, so that an interrupted demo still knows its own.

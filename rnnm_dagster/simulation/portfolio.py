@@ -1,6 +1,6 @@
 """A whole home of simulated campaigns, whose hidden bias depends on their attributes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ def write_portfolio(
     customers: int = 30_000,
     seed: int = 0,
     confounding: float = 1.0,
+    channels: Sequence[str] = tuple(_CHANNEL_CONFOUNDING),
     settings: Mapping[str, Any] | None = None,
     defaults: Mapping[str, Any] | None = None,
     subfolder: str = "campaigns",
@@ -40,7 +41,8 @@ def write_portfolio(
 
     The first `holdouts` campaigns have a holdout, some with ghost ads. `confounding` scales the hidden
     confounding, `settings` and `defaults` go into campaigns.yaml, and other keywords fix a field of
-    `Scenario` for every campaign. A campaign does not depend on how many follow it.
+    `Scenario` for every campaign. Campaigns take the `channels` (email, display) in turn, and
+    none of them depends on how many follow it.
 
     Returns the truth by campaign and outcome: att, population_att, baseline, hidden and has_holdout.
     """
@@ -51,12 +53,21 @@ def write_portfolio(
     entries, truth = [], []
     for number in range(campaigns):
         rng = np.random.default_rng([seed, number])
-        attributes = _attributes(number)
-        plan = _scenario(attributes, confounding, rng) | {"holdout_share": 0.2, "ghost": number % 3 != 2}
+        channel = channels[number % len(channels)]
+        # Steps of the golden ratio spread any first few campaigns, and so the holdouts, over the whole range.
+        breadth = round(0.15 + 0.55 * (number * 0.618034 % 1), 2)
+        attributes = {"channel": channel, "breadth": breadth} if len(channels) > 1 else {"breadth": breadth}
+        plan = _scenario(channel, breadth, confounding, rng) | {
+            "holdout_share": 0.2,
+            "ghost": number % 3 != 2,
+        }
         plan |= scenario
         if number >= holdouts:
             plan["holdout_share"] = 0.0
         campaign = simulate_campaign(customers=customers, seed=int(rng.integers(2**63)), **plan)
+
+        # A tenth of each audience is also in the next.
+        campaign.frame["customer_id"] += number * (customers - customers // 10)
 
         name = _name(number)
         entry: dict[str, Any] = {"name": name, "file": f"{subfolder}/{name}.parquet"}
@@ -107,18 +118,11 @@ def _name(number: int) -> str:
     return f"sim_{_THEMES[theme]}" + (f"_{lap + 1}" if lap else "")
 
 
-def _attributes(number: int) -> dict[str, Any]:
-    # Steps of the golden ratio spread any first few campaigns, and so the holdouts, over the whole range.
-    breadth = 0.15 + 0.55 * (number * 0.618034 % 1)
-    channels = list(_CHANNEL_CONFOUNDING)
-    return {"channel": channels[number % len(channels)], "breadth": round(breadth, 2)}
-
-
-def _scenario(attributes: Mapping[str, Any], confounding: float, rng: np.random.Generator) -> dict[str, Any]:
+def _scenario(channel: str, breadth: float, confounding: float, rng: np.random.Generator) -> dict[str, Any]:
     """Breadth is the share of the audience exposed; a narrow campaign picks out more hidden intent."""
-    hidden = _CHANNEL_CONFOUNDING[attributes["channel"]] + 0.8 * (0.4 - attributes["breadth"])
+    hidden = _CHANNEL_CONFOUNDING[channel] + 0.8 * (0.4 - breadth)
     return {
-        "exposure_rate": attributes["breadth"],
+        "exposure_rate": breadth,
         "hidden": confounding * (hidden + rng.normal(0, 0.06)),
         "targeting": rng.uniform(0.4, 0.9) * (-1 if rng.random() < 0.25 else 1),
         "base_rate": rng.uniform(0.04, 0.08),

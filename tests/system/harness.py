@@ -85,8 +85,13 @@ class Server:
             run for run in runs["runsOrError"]["results"][::-1] if not statuses or run["status"] in statuses
         ]
 
-    def first_finished(self):
-        return eventually(lambda: self.runs("SUCCESS", "FAILURE"), "a run to finish")[0]
+    def backfill_result(self):
+        """Nothing until it has ended."""
+        answer = self.ask(
+            "{ partitionBackfillsOrError { ... on PartitionBackfills { results { status } } } }"
+        )
+        statuses = [backfill["status"] for backfill in answer["partitionBackfillsOrError"]["results"]]
+        return next((status for status in statuses if status != "REQUESTED"), None)
 
     def assert_all_materialised(self, home):
         assets = self.assets()

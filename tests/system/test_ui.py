@@ -28,8 +28,9 @@ def test_materialize_all_fills_every_partition_and_asset(home, page, tmp_path):
         assert server.runs() == []
         page.goto(f"{server.url}/asset-groups")
         page.get_by_role("button", name="Materialize all").click()
-        page.get_by_test_id("launch-button").click()
-        assert server.first_finished()["status"] == "SUCCESS"
+        page.get_by_role("button", name="All", exact=True).click()
+        page.get_by_role("button", name="Launch backfill").click()
+        assert eventually(server.backfill_result, "the backfill to end") == "COMPLETED_SUCCESS"
         assert len(server.runs()) == 1
         server.assert_all_materialised(home)
 
@@ -43,6 +44,13 @@ def test_materialize_all_fills_every_partition_and_asset(home, page, tmp_path):
         page.screenshot(path=tmp_path / "lineage.png")
         lefts = [node.bounding_box()["x"] for node in nodes]
         assert lefts == sorted(set(lefts))
+
+        page.goto(f"{server.url}/assets/projection_att?view=partitions&partition=p07")
+        page.get_by_text("sim_brand", exact=True).first.wait_for()
+        page.goto(f"{server.url}/assets/corrected_lift?view=events")
+        page.get_by_text("[Show Markdown]").first.click()
+        page.wait_for_function("document.querySelector('[role=dialog] img')?.naturalWidth > 0")
+        page.screenshot(path=tmp_path / "plot.png", animations="disabled")
 
 
 def test_a_schedule_tick_does_the_same_even_after_a_server_was_killed_mid_run(home):
