@@ -23,7 +23,7 @@ def published(seed: int, **sizes: int) -> pd.DataFrame:
         truth = write_portfolio(folder, seed=seed, settings={"projections": 10}, **sizes)
         home = Home(Path(folder))
         outcome = refresh(home)
-        if not outcome.success:
+        if outcome.failed or not outcome.published:
             raise RuntimeError(f"The refresh failed: {outcome}")
         tables = read_results(home)
     return (
@@ -41,7 +41,7 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, default=default)
     sizes = vars(parser.parse_args())
     results = pd.concat(published(seed, **sizes) for seed in range(sizes.pop("portfolios")))
-    print("| outcome | evidence | lifts | RMSE | matched | holdout | coverage | matched |")
+    print("| outcome | evidence | lifts | RMSE | of matched | of holdout | coverage | of matched |")
     print("| --- | --- |" + " ---: |" * 6)
     for (outcome, evidence), rows in results.groupby(["outcome", "evidence"]):
         errors = [f"{rmse(rows, column):.3g}".replace("nan", "") for column in ("lift", "att", "holdout_att")]

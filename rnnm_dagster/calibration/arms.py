@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rnnm_dagster.calibration.frames import Floats
 from rnnm_dagster.customers import Customers
 
 
@@ -23,7 +22,7 @@ class Arms:
     withheld: NDArray[np.bool_]
     cluster: NDArray[np.intp] | None
 
-    def by_cluster(self, values: Floats) -> Floats:
+    def by_cluster(self, values: np.ndarray) -> np.ndarray:
         """Sums over each independent unit: a cluster, or else a customer."""
         return values if self.cluster is None else np.bincount(self.cluster, weights=values)
 

@@ -55,6 +55,7 @@ def holdout_lift(
             "n_exposed": int(exposed.sum()),
             "treated_mean": values[exposed].mean() if exposed.any() else np.nan,
         }
+        lack: str | None
         if min(arms.units()) < 2 or not exposed.any():
             lack = "No one was exposed, or an arm of the experiment has under two customers or clusters."
         elif np.ptp(values[arms.offered | arms.withheld]) == 0:
@@ -133,7 +134,7 @@ def _unseen_variance(sizes: Floats, arm: NDArray[np.bool_], seen: float) -> floa
     An arm with no conversion has no sample variance. So count four more events than were seen, as Agresti
     and Coull's interval does, each of the size found in both arms. The addition fades out by 100 events.
     """
-    events, customers = np.count_nonzero(sizes[arm]), int(arm.sum())
-    square = sizes @ sizes / np.count_nonzero(sizes)
+    events, customers = int(np.count_nonzero(sizes[arm])), int(arm.sum())
+    square = float(sizes @ sizes / np.count_nonzero(sizes))
     floor = (events + EXTRA_EVENTS) * square * (1 - events / customers) / customers**2
     return max(0.0, 1 - events / MANY_EVENTS) * max(0.0, floor - seen)

@@ -116,7 +116,7 @@ def _pick(values: Floats, lift: pd.DataFrame, terms: pd.DataFrame, role: str) ->
     """Each campaign's draws and evidence for the outcome that plays this role; empty where none does."""
     position = {key: row for row, key in enumerate(lift[KEY].itertuples(index=False, name=None))}
     found = np.array([position.get(key, -1) for key in zip(terms["campaign"], terms[role], strict=True)], int)
-    return np.where(found >= 0, values[:, found], np.nan), np.append(lift["evidence"], None)[found]
+    return np.where(found >= 0, values[:, found], np.nan), np.array([*lift["evidence"], None])[found]
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:

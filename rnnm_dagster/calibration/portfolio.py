@@ -13,6 +13,8 @@ from rnnm_dagster.calibration.model import BiasModel
 from rnnm_dagster.calibration.scales import CLEARLY, SCALES, Scale, choose_priors, choose_scale, read_priors
 from rnnm_dagster.errors import InputError
 
+MAX_VAGUENESS = 1e6  # beyond this, rounding swamps the posterior variance
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -85,6 +87,15 @@ def _outcome(
     evident_bias = float(np.median(beyond_doubt)) if trains.any() else 0.0
     priors = choose_priors(rows, scale, given, int((attributes.nunique() > 1).sum()), evident_bias)
     model = BiasModel(terms.to_numpy(), obs, obs_se**2, holdout, holdout_se**2, covariance, trains, priors)
+    if (
+        given
+        and trains.any()
+        and model.term_sd.max() > MAX_VAGUENESS * np.sqrt(model.discrepancy**2 + model.noise).max()
+    ):
+        raise InputError(
+            f"A prior is over {MAX_VAGUENESS:,.0f} times as large as any discrepancy with a holdout. "
+            "Check its unit, or narrow it: a thousand times is as good as flat."
+        )
     if scale.name == "relative" and trains.any():
         model = _with_baseline_noise(model)
     return Outcome(name, rows, attributes, list(terms), scale, model)

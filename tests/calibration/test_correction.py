@@ -156,6 +156,7 @@ def test_bad_values_get_a_clear_message(campaigns, row, values, message):
         ({"attributes": ["reach"]}, 'no column for the attribute "reach"'),
         ({"priors": {"mean": 1}}, '"mean" is not a prior'),
         ({"priors": {"mean_sd": 0}}, "above zero"),
+        ({"priors": {"mean_sd": 1e9}}, "Check its unit"),
         ({"seed": -1}, "seed is -1"),
     ],
 )
