@@ -68,7 +68,7 @@ def _settings(home: Home) -> Settings:
     try:
         return read_config(home)[0].settings
     except InputError:
-        return Settings()
+        return Settings.model_validate({})
 
 
 def _keys(given: Upstream | Iterable[Upstream]) -> list[dg.AssetKey]:

@@ -7,19 +7,21 @@ import importlib
 import json
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4")
+# Without threads: most values are small, and the cores are busy matching.
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_READING = pa.ipc.IpcReadOptions(use_threads=False)
 # Large values go in pieces, so that neither direction needs room for a second copy.
 _BYTES_PER_PIECE = 1 << 23
 _COLUMNS_PER_PIECE = 16
 _BYTES = pa.schema([("bytes", pa.uint8())])
 
-Part = np.ndarray | pd.DataFrame
+Part: TypeAlias = np.ndarray | pd.DataFrame
 
 
 def dump(value: Any, path: Path) -> int:
@@ -109,9 +111,12 @@ class _Reader:
                 return outline
         raise ValueError("The file holds a value of an unknown kind.")
 
+    def _stream(self) -> pa.RecordBatchReader:
+        return pa.ipc.open_stream(self.file, options=_READING)
+
     def _array(self, array: np.ndarray) -> np.ndarray:
         flat, filled = array.ravel("K").view(np.uint8), 0
-        for piece in pa.ipc.open_stream(self.file):
+        for piece in self._stream():
             flat[filled : filled + len(piece)] = piece.column(0).to_numpy()
             filled += len(piece)
         if filled != array.nbytes:
@@ -120,7 +125,9 @@ class _Reader:
         return array
 
     def _frame(self, rows: int, columns: int) -> pd.DataFrame:
-        pieces = [pa.ipc.open_stream(self.file).read_pandas() for _ in range(0, columns, _COLUMNS_PER_PIECE)]
+        pieces = [
+            self._stream().read_pandas(use_threads=False) for _ in range(0, columns, _COLUMNS_PER_PIECE)
+        ]
         frame = pd.concat(pieces, axis=1) if pieces else pd.DataFrame(index=range(rows))
         if len(frame) != rows:
             raise ValueError("The file ends early.")

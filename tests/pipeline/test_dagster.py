@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import dagster as dg
 import pytest
 
+from rnnm_dagster.matching import stages
 from rnnm_dagster.pipeline.automation import ALERT_URL, ALL_PARTITIONS
 from rnnm_dagster.pipeline.factory import build_definitions
 from rnnm_dagster.pipeline.instance import open_instance
@@ -70,6 +71,20 @@ def test_one_partition_replaces_its_rows_and_no_others(plain):
     after = plain.sql(query)
     assert [row[:2] for row in after] == [row[:2] for row in before]
     assert [new != old for new, old in zip(after, before, strict=True)] == [row[0] == 1 for row in before]
+
+
+def test_projections_past_fifty_share_the_partitions_and_long_work_is_predicted(plain, monkeypatch):
+    monkeypatch.setattr(stages, "WORTH_PREDICTING", 1000)
+    plain.configure(settings={"projections": 52}, retired=["spring"])
+    seen = []
+    assert plain.refresh(progress=seen.append).success
+    assert [step.seconds > 0 for step in seen if step.seconds is not None and not step.done] == [True]
+    plain.sql("UPDATE projection_att SET att = 99")
+    assert run(plain, "projection_att", partition_key="p01").success
+    assert plain.sql("SELECT DISTINCT projection FROM projection_att WHERE att <> 99 ORDER BY 1") == [
+        (1,),
+        (51,),
+    ]
 
 
 @pytest.mark.parametrize("fault", ["missing", "stale"])

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from rnnm_dagster.matching.comparison import Match
     from rnnm_dagster.matching.scores import Scores
 
-_WORTH_PREDICTING = 100_000
-
 
 def encode(session: Session) -> None:
     def work(plan: Plan) -> Iterator[Rows]:
@@ -162,7 +160,7 @@ def _predict(session: Session, plan: Plan, projections: int) -> float | None:
     if not isinstance(session.workers, Local):
         return None
     sample, scores = fitted(session.vault, plan)
-    if sample.size < _WORTH_PREDICTING:
+    if sample.size < stages.WORTH_PREDICTING:
         return None
     share = projections / stages.projection_count(plan.options)
     seconds = share * stages.predict_seconds(sample, scores, plan.options)

@@ -12,7 +12,7 @@ def publish_results(session: Session) -> None:
     """Refuses unless every table was computed from the same settled campaigns."""
     view = overview(session)
     view.require(*view.hashes)
-    refresh_id, lifts = session.fact("recorded") or (None, None)
+    refresh_id, lifts = session.fact("recorded") or (0, None)
     if lifts != view.hashes["corrected_lift"]:
         raise out_of_date("lift_history")
     session.journal.tell(Progress("results"))
