@@ -7,8 +7,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Annotated
+from contextlib import contextmanager, nullcontext, suppress
+from typing import IO, Annotated
 
 import typer
 
@@ -20,12 +20,15 @@ from rnnm_dagster.home import Home
 # Dagster's UI has no log-in, so it is never offered to the network.
 _HOST = "127.0.0.1"
 _GRACE_SECONDS = 15
+_LOG = "ui.log"
 
 
 def ui(
     home_folder: HomeFolder = None,
     port: Annotated[int, typer.Option(min=1, max=65_535, help="The port on 127.0.0.1.")] = 3000,
-    verbose: Annotated[bool, typer.Option("--verbose", help="Show Dagster's own log.")] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Show Dagster's log, in place of saving it.")
+    ] = False,
 ) -> None:
     """Start the Dagster UI, and the daemon that runs the daily schedule."""
     from rnnm_dagster.inputs.config import load_config
@@ -35,7 +38,8 @@ def ui(
     with only_server(home):
         _refuse_taken(port)
         note("Starting Dagster")
-        _serve(home, port, "info" if verbose else "error")
+        with nullcontext() if verbose else (home.output / _LOG).open("wb") as log:
+            _serve(home, port, log)
 
 
 @contextmanager
@@ -59,11 +63,12 @@ def _refuse_taken(port: int) -> None:
         raise RnnmError(f"Port {port} cannot be used: {cause}. Choose another with --port.") from None
 
 
-def _serve(home: Home, port: int, log_level: str) -> None:
+def _serve(home: Home, port: int, log: IO[bytes] | None) -> None:
     from rnnm_dagster.pipeline.instance import prepare_instance
 
     instance = prepare_instance(home)
     environment = os.environ | {"DAGSTER_HOME": str(instance), "RNNM_HOME": str(home.root)}
+    log_level = "warning" if log else "info"
     shared = [
         "-m",
         "rnnm_dagster.definitions",
@@ -85,14 +90,17 @@ def _serve(home: Home, port: int, log_level: str) -> None:
     try:
         # Dagster imports from its working folder and reads a .env there, so that is not the user's.
         servers = {
-            name: subprocess.Popen([sys.executable, "-m", *command], env=environment, cwd=instance)
+            name: subprocess.Popen(
+                [sys.executable, "-m", *command], env=environment, cwd=instance, stdout=log, stderr=log
+            )
             for name, command in commands.items()
         }
         announced = False
         while not stops:
             for name, server in servers.items():
                 if server.poll() is not None and not stops:
-                    raise RnnmError(f"Dagster's {name} stopped with code {server.returncode}. Try --verbose.")
+                    hint = f" See {home.output / _LOG}." if log else ""
+                    raise RnnmError(f"Dagster's {name} stopped with code {server.returncode}.{hint}")
             if not announced and (announced := _listening(port)):
                 say(f"The UI is at http://{_HOST}:{port} and the schedule is running. Ctrl-C stops both.")
             time.sleep(0.2)

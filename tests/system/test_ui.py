@@ -49,7 +49,7 @@ def test_materialize_all_fills_every_partition_and_asset(home, page, tmp_path):
         page.get_by_text("sim_brand", exact=True).first.wait_for()
         page.goto(f"{server.url}/assets/corrected_lift?view=events")
         page.get_by_text("[Show Markdown]").first.click()
-        page.wait_for_function("document.querySelector('[role=dialog] img')?.naturalWidth > 0")
+        assert page.get_by_role("dialog").locator("img").evaluate("image => image.decode().then(() => true)")
         page.screenshot(path=tmp_path / "plot.png", animations="disabled")
 
 
