@@ -38,6 +38,7 @@ PARTITIONED = "projection_att"
 
 _DIAGNOSTICS = ("matching_checks", "balance", "overlap", "segment_lift")
 _VALIDATION = ("leave_one_out", "prior_predictive", "prior_sensitivity")
+_DECISIONS = ("campaign_money", "increments", "portfolio_totals", "holdout_plan")
 _MONEY = ["corrected_lift", "campaigns"]
 
 STEPS = (
@@ -133,7 +134,7 @@ STEPS = (
         "publication",
         "publication",
         publication.publish_results,
-        {"results": ["corrected_lift", "model_checks", "portfolio_totals", "holdout_plan", "lift_changes"]},
+        {"results": ["corrected_lift", *_DECISIONS, "model_checks", "lift_changes"]},
     ),
     Step("publication", "publication", publication.render_report, {"report": ["results"]}),
 )

@@ -1,6 +1,7 @@
 """Faults that stop a whole refresh, as against those of one campaign."""
 
 import errno
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,9 +35,14 @@ def explaining_full_disk(folder: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not is_disk_full(error):
+        # SQLite says only "disk I/O error" when it has no room even to open a database.
+        if not (is_disk_full(error) or ("disk I/O error" in str(error) and _is_nearly_full(folder))):
             raise
         raise RefreshError(
             f"{folder}: the disk is full. The published results are those of the last complete refresh. "
             "Free some space and refresh again: finished work is kept."
         ) from error
+
+
+def _is_nearly_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < 1 << 20
