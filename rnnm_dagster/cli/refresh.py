@@ -72,6 +72,7 @@ def demo(
     outcome = _run(home)
     if outcome.published:
         show_results(read_results(home), truth)
+    if outcome.success:
         say(
             "\nNaive compares the exposed with everyone else. Matched removes the bias that the covariates "
             "show. Corrected also removes the hidden bias that the holdouts reveal. The typical error is the "

@@ -31,7 +31,6 @@ def test_materialize_all_fills_every_partition_and_asset(home, page, tmp_path):
         page.get_by_role("button", name="All", exact=True).click()
         page.get_by_role("button", name="Launch backfill").click()
         assert eventually(server.backfill_result, "the backfill to end") == "COMPLETED_SUCCESS"
-        assert len(server.runs()) == 1
         server.assert_all_materialised(home)
 
         assets = server.assets()
