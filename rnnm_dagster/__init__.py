@@ -10,7 +10,7 @@ _HOMES = {
     "build_definitions": "pipeline.factory",
     "correct_bias": "calibration.correction",
     "estimate": "api",
-    "pseudo_treated": "api",
+    "pseudo_treated": "trial",
 }
 __all__ = sorted(_HOMES)
 

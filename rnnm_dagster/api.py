@@ -5,10 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from pydantic import ValidationError
 
 from .customers import Customers
-from .errors import InputError
 from .inputs.loading import customers_from_frame
 from .matching import stages
 from .matching.comparison import Match
@@ -19,22 +17,21 @@ from .matching.sample import prepare
 Progress = Callable[[int, int], None]
 
 
-def _options(given: dict[str, Any]) -> Options:
-    try:
-        return Options(**given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        known = f"not an option. The options are {', '.join(Options.model_fields)}"
-        cause = known if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
-        raise InputError(f"{first['loc'][0]}={first['input']!r}: {cause}.") from None
-
-
 def estimate_customers(
-    customers: Customers, options: Options, progress: Progress | None = None
+    customers: Customers,
+    options: Options,
+    progress: Progress | None = None,
+    forecast: Callable[[float], None] | None = None,
 ) -> dict[str, Estimate]:
-    """Every outcome's estimate. `progress(done, total)` is called before the first projection and after each."""
+    """Every outcome's estimate.
+
+    `progress(done, total)` is called before the first projection and after each. `forecast(seconds)` is told
+    beforehand how long the matching of a large campaign will take.
+    """
     sample = prepare(customers)
     scores = stages.fit_scores(sample, options)
+    if forecast and sample.size >= stages.WORTH_PREDICTING:
+        forecast(stages.predict_seconds(sample, scores, options))
     total = stages.projection_count(options)
     report = progress or (lambda done, total: None)
 
@@ -77,7 +74,7 @@ def estimate(
 
     A failed check is reported in `.checks` and `.withheld`; the numbers are returned all the same.
     """
-    settings = _options(options)
+    settings = Options.checked(options)
     customers = customers_from_frame(
         frame,
         treatment=treatment,

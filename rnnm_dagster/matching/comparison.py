@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
+from .adjustment import residuals
 from .methods.method import Study, find_method
 from .pairing import Matched, Space, pair_up
 from .variance import signed_shares
@@ -24,28 +25,6 @@ class Match:
         np.float32
     ]  # (names, or one row for all, slots): K for a control, 1 for a matched treated
     variances: NDArray[np.float64] | None  # Abadie and Imbens's, where there is a single match
-
-
-def residuals(study: Study, outcome: int, weights: NDArray) -> NDArray[np.float64]:
-    """The outcome of each compared slot, less what the method's bias adjustment predicts for it."""
-    sample = study.sample
-    values = sample.values[outcome, : sample.size]
-    if study.scores.untreated is not None:
-        return values - study.scores.untreated[outcome, : sample.size]
-    if not study.options.bias_adjust:
-        return values
-    used = np.flatnonzero(weights[: sample.n_control])
-    design, share = sample.design.take(used), weights[used] / weights[used].sum()
-    if len(used) <= design.width + 1:
-        raise InputError(
-            f"Bias adjustment fits {design.width + 1:,} coefficients, but only {len(used):,} controls are "
-            'matched. Turn off bias_adjust, name fewer covariates, or use the method "guided".'
-        )
-    means = design.totals(share)
-    covariance = design.cross_products(share) - np.outer(means, means)
-    moments = design.totals(share * (values[used] - share @ values[used]))
-    slopes = np.linalg.lstsq(covariance, moments, rcond=1e-10)[0]
-    return values - sample.study.project(slopes[:, None])[:, 0]
 
 
 def _matching_variances(study: Study, space: Space, matched: Matched, adjusted: NDArray) -> NDArray:

@@ -1,8 +1,11 @@
 """The estimator's settings and the list of methods. Light to import."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from ..errors import InputError
 
 # A method's name, and where in `matching.methods` its `Method` is.
 METHODS = {
@@ -46,3 +49,15 @@ class Options(BaseModel):
         if method not in METHODS:
             raise ValueError(f'"{method}" is not a method. Choose from {", ".join(METHODS)}')
         return method
+
+    @classmethod
+    def checked(cls, keywords: Mapping[str, Any]) -> "Options":
+        """From a function's keywords, with a plain message for a wrong one."""
+        try:
+            return cls(**keywords)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = first["msg"].removeprefix("Value error, ")
+            if first["type"] == "extra_forbidden":
+                cause = f"not an option. The options are {', '.join(cls.model_fields)}"
+            raise InputError(f"{first['loc'][0]}={first['input']!r}: {cause}.") from None

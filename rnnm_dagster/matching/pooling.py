@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .comparison import Match, residuals
+from .adjustment import influence, residuals
+from .comparison import Match
 from .methods.method import Study
 from .variance import Uncertainty, uncertainty
 
@@ -35,7 +36,7 @@ def pool(study: Study, matches: Iterable[Match]) -> list[Pooled]:
         predicted = study.scores.untreated
         spread = uncertainty(
             residuals(study, outcome, weights),
-            weights,
+            influence(study, weights),
             sample.n_control,
             level=None if predicted is None else predicted[outcome, : sample.size],
             clusters=None if sample.clusters is None else sample.clusters[: sample.size],

@@ -20,7 +20,8 @@ from .segments import by_segment
 from .summary import describe
 from .threads import steady_blas, thread_count, thread_map
 
-_TRIAL_QUERIES = 2000
+WORTH_PREDICTING = 100_000  # customers
+_TRIAL_QUERIES = 4096
 MAX_PAIRS = 50_000_000
 
 

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-# How many customers' worth of evidence the other arm's spread counts for.
-_BORROWED_EVENTS = 4
+# An arm's own spread is trusted in full from this many events, and not at all below a quarter of them.
+_ENOUGH_EVENTS = 20
+_ENOUGH_IF_DENSE = 5
 _ROWS_PER_BAND = 400
 _MAX_BANDS = 8
 
@@ -67,7 +68,7 @@ def uncertainty(
     arms = (slice(n_control), slice(n_control, None))
     sizes = [effective_size(shares[arm]) for arm in arms]
     for arm, size in zip(arms, sizes, strict=True):
-        centred[arm] -= np.abs(shares[arm]) @ centred[arm]
+        centred[arm] -= shares[arm] @ centred[arm] / shares[arm].sum()
         centred[arm] *= np.sqrt(size / max(size - 1, 0.5))
     contributions = shares * centred
     if not contributions.any():
@@ -78,7 +79,9 @@ def uncertainty(
     own = np.array([contributions[arm] @ contributions[arm] for arm in arms])
     shortfall = np.maximum([usual[arm].sum() for arm in arms] - own, 0)
     events = np.array([effective_size(shares[arm] ** 2) for arm in arms]) / kurtosis
-    raised = shortfall * np.clip(2 * _BORROWED_EVENTS / (events + _BORROWED_EVENTS) - 1, 0, 1)
+    raised = shortfall * np.interp(
+        events / (_ENOUGH_EVENTS if sparse else _ENOUGH_IF_DENSE), [0.25, 1], [1, 0]
+    )
     if known is not None and not sparse:
         raised[:] = 0
     variance = (own.sum() if known is None else known) + raised.sum()

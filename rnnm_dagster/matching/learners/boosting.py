@@ -4,16 +4,20 @@ All folds share one binned table and stop together, which most often happens aft
 results that do not depend on the thread count, is why this is not a library call.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from ..threads import kernel, thread_map
+from ..threads import kernel, pieces, thread_map
 from .additive import Additive, Target
 from .features import BINS, Features, to_bins
+from .terms import Terms
 
 _DEPTH = 4
 _RATE = 0.1
-_MAX_FEATURES = 62
+_MAX_COLUMNS = 64
+_MAX_PRODUCTS = 8
 _TREES_PER_BATCH = 8
 _MAX_BATCHES = 30
 _MIN_LEAF_ROWS = 10
@@ -109,14 +113,30 @@ class _Fold:
         return self.index[self.testing]
 
 
-def boost(features: Features, target: Target, model: Additive, seed: int) -> tuple[NDArray, NDArray, int]:
-    """The model's `observed` and `untreated` with the trees added, and the number of trees."""
-    chosen = np.sort(np.argsort(-model.strength, kind="stable")[:_MAX_FEATURES])
-    table = np.zeros((len(features.slots), len(chosen) + 2), np.uint8)
+def _table(
+    features: Features, target: Target, model: Additive, hints: Sequence[NDArray]
+) -> NDArray[np.uint8]:
+    """(rows, columns) of bins: the treatment, what trees would be slow to build, and the strongest features."""
+    products = Terms(np.empty(0, np.intp), products=model.terms.products[:_MAX_PRODUCTS])
+    built = [model.untreated, *hints, *products.evaluate(features, slice(0, len(features.slots)))]
+    bins = to_bins(np.array(built, np.float32), features.size)
+    chosen = np.sort(np.argsort(-model.strength, kind="stable")[: _MAX_COLUMNS - 1 - len(bins)])
+    table = np.zeros((len(features.slots), 1 + len(bins) + len(chosen)), np.uint8)
     table[features.n_control : features.size, 0] = target.by_arm
-    table[:, 1] = to_bins(model.untreated[None].astype(np.float32), features.size)[0]
-    for start in range(0, len(table), 8192):
-        table[start : start + 8192, 2:] = features.codes[chosen, start : start + 8192].T
+    for piece in pieces(0, len(table), 8192):
+        table[piece, 1:] = np.vstack([bins[:, piece], features.codes[chosen, piece]]).T
+    return table
+
+
+def boost(
+    features: Features, target: Target, model: Additive, hints: Sequence[NDArray], seed: int
+) -> tuple[NDArray, NDArray, int]:
+    """The model's `observed` and `untreated` with the trees added, and the number of trees.
+
+    `hints` are more columns to split on. With the propensity as one, the trees mend the outcome model where its
+    errors would turn into bias (Hahn, Murray and Carvalho 2020).
+    """
+    table = _table(features, target, model, hints)
     fold_of = features.fold
     folds = [
         _Fold(table, fold_of == number, index, model.untreated, [seed, 1, number])

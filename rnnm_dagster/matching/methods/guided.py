@@ -42,7 +42,7 @@ def _space(study: Study, outcome: int, projection: int) -> Space:
     directions = np.zeros((design.width, k + 2), np.float32)
     directions[:, 2:] = random_directions(design.width, k, projection, options) * _RANDOM_SPREAD / k**0.5
     points = design.project(directions)
-    points[:, 0] = _standardised(scores.propensity) * scores.trust[outcome]
+    points[:, 0] = _standardised(scores.targeting) * scores.trust[outcome]
     points[:, 1] = _standardised(scores.untreated[outcome, : len(design)])
     return Space(points, _neighbours(study), _TIE_TOLERANCE)
 

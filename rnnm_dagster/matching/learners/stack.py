@@ -1,0 +1,55 @@
+"""The learners put together, for the propensity and for the untreated outcome."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .additive import Additive, Target, fit_additive
+from .boosting import boost
+from .features import Features, tame
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Out-of-fold indices by row of the features: in each row's own arm, and as if untreated."""
+
+    additive: Additive
+    observed: NDArray[np.float64]
+    untreated: NDArray[np.float64]
+    words: str
+
+
+def learn(
+    features: Features, target: Target, seed: int, flexible: bool = True, hints: Sequence[NDArray] = ()
+) -> Learned:
+    """An additive model, then trees on what it missed. Not `flexible`: straight lines alone."""
+    model = fit_additive(features, target, flexible)
+    observed, untreated, trees = model.observed, model.untreated, 0
+    if flexible:
+        observed, untreated, trees = boost(features, target, model, hints, seed)
+    terms = model.terms
+    parts = f"{len(terms.lines)} lines, {len(set(terms.curved))} curves, {len(terms.products)} products"
+    words = f"{'logistic' if target.binary else 'linear'}: {parts}, {trees} trees"
+    return Learned(model, observed, untreated, words)
+
+
+def untreated_outcome(
+    features: Features, values: NDArray, propensity: NDArray, seed: int
+) -> tuple[NDArray, str]:
+    """μ0 for each row of the features, and the model in words."""
+    low, high = values.min(), values.max()
+    if low == high:
+        return np.full(len(features.slots), low), "constant"
+    # Rounded, so that the learners see the same numbers whatever the outcome's unit.
+    unit = ((values - low) / (high - low)).astype(np.float32).astype(float)
+    binary = bool(np.all((unit == 0) | (unit == 1)))
+    centre, spread = 0.0, 1.0
+    if not binary:
+        unit = tame(unit[None], features.size)[0]
+        centre, spread = unit.mean(), unit.std()
+    target = Target((unit - centre) / spread, binary, by_arm=True)
+    model = learn(features, target, seed, hints=[propensity])
+    predicted = np.clip(centre + spread * target.mean(model.untreated), -0.5, 1.5)
+    return low + (high - low) * predicted, model.words

@@ -1,0 +1,87 @@
+"""Known effects. The long versions of these are in benchmarks/."""
+
+import numpy as np
+import pytest
+
+from benchmarks.designs import designs
+from rnnm_dagster import estimate, pseudo_treated
+from rnnm_dagster.simulation.campaign import simulate_wide_campaign
+
+
+def test_guided_mends_the_sign_that_rnnm_gets_wrong():
+    made = simulate_wide_campaign(customers=20_000, seed=11)
+    columns = {
+        "treatment": "exposed",
+        "outcome": "converted",
+        "covariates": made.covariates,
+        "projections": 9,
+    }
+    guided, published = (estimate(made.frame, **columns, method=method) for method in ("guided", "rnnm"))
+    assert abs(guided.att - made.att["converted"]) < 2.5 * guided.se
+    assert guided.naive_att < published.att < 0 < guided.ci_low
+    assert guided.withheld is None
+    assert "effect of targeting" in published.withheld
+
+
+def test_without_overlap_the_estimate_is_close_but_withheld():
+    draws = [designs(None)["paper"](seed) for seed in range(12)]
+    found = [estimate(draw.frame, **draw.columns, projections=5) for draw in draws]
+    assert np.mean([(result.att - 1) ** 2 for result in found]) < 0.064  # the published method's
+    assert all(result.withheld for result in found)
+
+
+@pytest.mark.parametrize("method", ["guided", "aipw", "rnnm", "euclidean", "propensity"])
+def test_standard_errors_are_not_smaller_than_the_errors(campaign, run, method):
+    adjust = {"bias_adjust": True} if method in ("rnnm", "euclidean") else {}
+    found = [run(campaign(500, seed), method=method, projections=3, **adjust) for seed in range(60)]
+    assert np.mean([result.ci_low < 1 < result.ci_high for result in found]) >= 0.88
+    if method == "guided":
+        assert np.std([(result.att - 1) / result.se for result in found]) == pytest.approx(1, abs=0.25)
+
+
+def test_an_arm_without_conversions_is_not_taken_for_certain(run, campaign):
+    frame = campaign(5000, intercept=-4)
+    frame["y"] = (np.random.default_rng(0).random(5000) < 0.02) & ~frame["t"]
+    found = run(frame)
+    assert found.att < -0.01
+    assert found.ci_high > -0.005  # about a hundred treated customers show no conversion one time in ten
+
+
+@pytest.mark.parametrize("method", ["guided", "euclidean", "naive"])
+def test_clusters_widen_the_interval_to_the_spread_of_store_means(campaign, run, method):
+    rng = np.random.default_rng(0)
+    store, shock = np.arange(3000) % 60, rng.normal(0, 3, 60)
+    frame = campaign(3000).assign(t=store < 30, y=shock[store] + rng.standard_normal(3000), store=store)
+    expected = np.sqrt((shock[:30].var(ddof=1) + shock[30:].var(ddof=1)) / 30)
+    assert run(frame, method=method, cluster="store").se == pytest.approx(expected, rel=0.15)
+    assert run(frame, method=method).se < expected / 3
+
+
+def test_segments_find_their_own_effects(campaign, run):
+    frame = campaign(4000, effect=0)
+    frame["tier"] = np.where(frame["2"] > 0, "gold", "plain")
+    frame.loc[:9, "tier"] = "staff"
+    frame["y"] += 2.0 * (frame["t"] & (frame["tier"] == "gold"))
+    segments = run(frame, segments=["tier"]).segments.set_index("level")
+    np.testing.assert_allclose(segments.loc[["gold", "plain"], "att"], [2, 0], atol=0.2)
+    assert np.isnan(segments.loc["staff", "att"])
+    assert "Fewer than" in segments.loc["staff", "reason"]
+
+
+def test_weights_and_contributions_are_by_input_row(campaign, run):
+    frame = campaign()
+    found = run(frame, method="mahalanobis")
+    signs = np.where(frame["t"], 1, -1)
+    assert signs * found.weights @ frame["y"] / found.n_treated == pytest.approx(found.att)
+    guided = run(frame)
+    assert np.linalg.norm(guided.contributions) == pytest.approx(guided.se, rel=0.02)
+
+
+def test_the_pseudo_treated_design_has_real_targeting_and_no_effect(campaign):
+    columns = {"treatment": "t", "outcome": "y", "covariates": ["a", "b", "2"]}
+    methods = {"naive": {"method": "naive"}, "guided": {"projections": 3}}
+    table = pseudo_treated(campaign(20_000, effect=50), **columns, draws=10, methods=methods).set_index(
+        "method"
+    )
+    assert 0.5 < table.loc["naive", "bias"] < 3
+    assert table.loc["guided", "mse"] < 0.03
