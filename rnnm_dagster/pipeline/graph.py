@@ -68,7 +68,11 @@ STEPS = (
         "calibration",
         "calibration",
         holdouts.measure,
-        {"holdout_lift": ["raw_campaigns", "lift_tests", "median_att"], "holdout_checks": ["raw_campaigns"]},
+        {
+            "holdout_lift": ["raw_campaigns", "lift_tests", "median_att"],
+            # A backfill starts this step as soon as any one of its assets can be made.
+            "holdout_checks": ["raw_campaigns", "median_att"],
+        },
     ),
     Step("calibration", "calibration", status.settle, {"campaign_status": ["median_att", "holdout_lift"]}),
     Step(
