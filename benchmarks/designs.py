@@ -24,7 +24,9 @@ class Draw:
 
 def _draw(x, t, y, truth: float) -> Draw:
     frame = x.reset_index(drop=True) if isinstance(x, pd.DataFrame) else pd.DataFrame(x).add_prefix("x")
-    return Draw(pd.concat([frame, pd.DataFrame({"t": np.asarray(t, int), "y": np.asarray(y, float)})], axis=1), truth)
+    return Draw(
+        pd.concat([frame, pd.DataFrame({"t": np.asarray(t, int), "y": np.asarray(y, float)})], axis=1), truth
+    )
 
 
 def paper(seed: int) -> Draw:
@@ -32,39 +34,53 @@ def paper(seed: int) -> Draw:
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((1000, 200))
     a, b, c, d, e = x[:, :5].T
-    t = -2 * np.sin(2 * a) + (b**2 - 1 / 3) + (c - 0.5) + (np.exp(-d) - np.exp(-1) - 1) + ((e - 0.5) ** 2 + 2) > 0
+    t = (
+        -2 * np.sin(2 * a) + (b**2 - 1 / 3) + (c - 0.5) + (np.exp(-d) - np.exp(-1) - 1) + ((e - 0.5) ** 2 + 2)
+        > 0
+    )
     return _draw(x, t, (a > 0) + np.exp(-b) + np.cos(c) + d**2 + e + t + rng.standard_normal(1000), 1.0)
 
 
 def simulated(seed: int, outcome: str = "converted", simulate=simulate_campaign, **scenario) -> Draw:
     campaign = simulate(seed=seed, **scenario)
     frame = campaign.frame
-    return _draw(frame[campaign.covariates], frame["exposed"], frame[outcome], campaign.population_att[outcome])
+    return _draw(
+        frame[campaign.covariates], frame["exposed"], frame[outcome], campaign.population_att[outcome]
+    )
 
 
 @cache
-def _hillstrom(data: Path) -> tuple[pd.DataFrame, np.ndarray, float]:
+def _hillstrom(data: Path, thin_controls: bool) -> tuple[pd.DataFrame, np.ndarray, float]:
     frame = pd.read_csv(data / "hillstrom.csv").query("segment != 'Womens E-Mail'")
-    frame = frame.astype({"zip_code": "category", "channel": "category"}).assign(t=frame["segment"] != "No E-Mail")
+    frame = frame.astype({"zip_code": "category", "channel": "category"}).assign(
+        t=frame["segment"] != "No E-Mail"
+    )
     recent, spending = (-frame["recency"], np.log(frame["history"]))
     chance = expit(sum((column - column.mean()) / column.std() for column in (recent, spending))).to_numpy()
-    treated, control = (np.average(frame["visit"], weights=chance * (frame["t"] == arm)) for arm in (True, False))
-    kept = np.where(frame["t"], chance, 1 - chance)
+    treated, control = (
+        np.average(frame["visit"], weights=chance * (frame["t"] == arm)) for arm in (True, False)
+    )
+    kept = np.where(frame["t"], chance, 1 - chance * thin_controls)
     return frame, kept / kept.sum(), treated - control
 
 
-def hillstrom(seed: int, data: Path) -> Draw:
-    """The men's e-mail against none, resampled so that the treated are the recent, high-spending customers."""
-    frame, shares, truth = _hillstrom(data)
-    rows = frame.iloc[np.random.default_rng(seed).choice(len(frame), 10_000, p=shares)]
+def hillstrom(seed: int, data: Path, thin_controls: bool = False, rows: int = 10_000) -> Draw:
+    """The men's e-mail against none, resampled so that the treated are the recent, high-spending customers.
+
+    With `thin_controls` the controls lose such customers too, so overlap is poorer.
+    """
+    frame, shares, truth = _hillstrom(data, thin_controls)
+    drawn = frame.iloc[np.random.default_rng(seed).choice(len(frame), rows, p=shares)]
     covariates = ["recency", "history", "mens", "womens", "zip_code", "newbie", "channel"]
-    return _draw(rows[covariates], rows["t"], rows["visit"], truth)
+    return _draw(drawn[covariates], drawn["t"], drawn["visit"], truth)
 
 
 @cache
 def _acic(data: Path, name: str) -> pd.DataFrame:
     frame = pd.read_csv(data / "acic2016" / f"{name}.csv")
-    return frame.astype(dict.fromkeys(frame.columns.difference(frame.select_dtypes("number").columns), "category"))
+    return frame.astype(
+        dict.fromkeys(frame.columns.difference(frame.select_dtypes("number").columns), "category")
+    )
 
 
 def acic(seed: int, data: Path) -> Draw:
@@ -91,7 +107,7 @@ def _smooth(x, intercept: float):
 
 @cache
 def _population_att(world: Callable, width: int) -> float:
-    odds, _, effect = world(np.random.default_rng(2**31).standard_normal((1_000_000, width)))
+    odds, _, effect = world(np.random.default_rng(2**31).standard_normal((400_000, width)))
     return float(np.average(effect, weights=expit(odds)))
 
 
@@ -103,17 +119,23 @@ def synthetic(seed: int, world: Callable, rows: int, width: int) -> Draw:
     return _draw(x, t, untreated + t * effect + rng.standard_normal(rows), _population_att(world, width))
 
 
+@cache
 def designs(data: Path | None) -> dict[str, Callable[[int], Draw]]:
     """Hillstrom and ACIC are left out without the folder that has hillstrom.csv and acic2016/."""
-    real = {"hillstrom": partial(hillstrom, data=data), "acic": partial(acic, data=data)} if data else {}
+    real = {
+        "hillstrom": partial(hillstrom, data=data),
+        "acic": partial(acic, data=data),
+        "hillstrom_poor_overlap": partial(hillstrom, data=data, thin_controls=True),
+    }
     return {
         "paper": paper,
         "wide": partial(simulated, simulate=simulate_wide_campaign, customers=10_000),
-        **real,
+        **(real if data else {}),
         "non_linear": partial(synthetic, world=_non_linear, rows=3000, width=10),
         "rare": partial(simulated, customers=10_000, base_rate=0.005),
         "revenue": partial(simulated, outcome="revenue", customers=10_000, revenue_spread=1.3),
         "no_effect": partial(simulated, customers=5000, lift=0),
+        "many_weak": partial(synthetic, world=partial(_smooth, intercept=-0.4), rows=2000, width=100),
         "few_treated": partial(synthetic, world=partial(_smooth, intercept=-4.0), rows=3000, width=20),
         "few_controls": partial(synthetic, world=partial(_smooth, intercept=3.2), rows=3000, width=20),
     }

@@ -13,7 +13,7 @@ from .method import Method, Study
 
 _DIRECTIONS = 2
 _RANDOM_SPREAD = 0.4
-_NEIGHBOURS = 16
+_NEIGHBOURS = 12
 _MAX_NEIGHBOURS = 32
 # The scores are continuous, so only identical customers tie. R's tolerance would tie thousands at a million rows.
 _TIE_TOLERANCE = 1e-10
