@@ -87,5 +87,7 @@ def _unexpected(result: dg.ExecuteInProcessResult, journal: Journal) -> str | No
         return None
     for event in result.get_step_failure_events():
         cause = event.step_failure_data.error_display_string.strip().splitlines()
+        if dg.DagsterExecutionInterruptedError.__name__ in cause[0]:
+            raise KeyboardInterrupt  # Dagster has recorded it, and the caller still has to stop.
         return f"{event.step_key} failed: {cause[0]} Run {result.run_id[:8]} in `rnnm ui` has the details."
     return f"The refresh was interrupted. Run {result.run_id[:8]} in `rnnm ui` has the details."

@@ -70,8 +70,8 @@ class Server:
     def assets(self):
         """By name, or nothing until the server is up."""
         assert self.process.poll() is None, "The server stopped."
-        fields = """assetKey { path } dependencyKeys { path } partitionStats { numMaterialized numPartitions }
-            assetMaterializations(limit: 1) { runId }"""
+        fields = """assetKey { path } dependencyKeys { path } partitionKeys
+            assetMaterializations(limit: 200) { partition }"""
         with suppress(OSError):
             return {
                 node["assetKey"]["path"][-1]: node
@@ -97,8 +97,10 @@ class Server:
         assets = self.assets()
         assert set(CHAIN) <= set(assets)
         assert [name for name, asset in assets.items() if not asset["assetMaterializations"]] == []
-        partitions = assets["projection_att"]["partitionStats"]
-        assert partitions == {"numMaterialized": PARTITIONS, "numPartitions": PARTITIONS}
+        # From the events, since a partition's status would change if the next tick had already begun.
+        filled = {event["partition"] for event in assets["projection_att"]["assetMaterializations"]}
+        assert filled == set(assets["projection_att"]["partitionKeys"])
+        assert len(filled) == PARTITIONS
         tables = read_results(home)
         assert set(tables["projection_att"].groupby(["campaign", "outcome"]).size()) == {PARTITIONS}
         assert tables["corrected_lift"]["lift"].notna().sum() == 2 * len(tables["campaign_status"])

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +46,19 @@ def test_a_killed_refresh_keeps_its_finished_work(home):
     output = finish(start_refresh(home))
     assert recomputed(output, "matching_scores") == recomputed(output, "projection_att") == []
     assert len(json.loads(output)["lifts"]) == 6
+
+
+def test_ctrl_c_ends_a_refresh_quietly(home):
+    # A shell starts background jobs with SIGINT ignored, and children would inherit that.
+    ignored = signal.signal(signal.SIGINT, signal.default_int_handler)
+    refresh = start_refresh(home)
+    signal.signal(signal.SIGINT, ignored)
+    wait_for(refresh, "Scoring")
+    refresh.send_signal(signal.SIGINT)
+    output, errors = refresh.communicate(timeout=600)
+    assert (refresh.returncode, output) == (130, ""), errors
+    assert "Error" not in errors
+    assert not home.results.exists()
 
 
 def test_two_refreshes_at_once_take_turns(untested):
