@@ -1,7 +1,7 @@
 """The `rnnm` command. Commands import what they need when they run, so that `--help` is quick."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -13,11 +13,12 @@ from rnnm_dagster.errors import RnnmError
 # Rich tracebacks are off because they can print local variables, and so customer rows.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for panel, commands in {
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Start": (refresh.demo, homes.init, homes.validate),
     "Run": (refresh.refresh, ui.ui, estimate.estimate),
     "Read the results": (outputs.results, outputs.report, outputs.plan, outputs.export, outputs.audit),
-}.items():
+}
+for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 
