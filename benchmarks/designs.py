@@ -84,7 +84,7 @@ def _acic(data: Path, name: str) -> pd.DataFrame:
 
 
 def acic(seed: int, data: Path) -> Draw:
-    """The five ACIC 2016 settings in turn, with their noise shuffled. The truth is that of the fixed sample."""
+    """The five ACIC 2016 settings in turn, with their noise shuffled. The truth is the sample's own."""
     world = _acic(data, f"zymu_{seed % 5 + 1}")
     noise = np.random.default_rng(seed).permutation(world["y0"] - world["mu0"])
     y = world["mu1"].where(world["z"] == 1, world["mu0"]) + noise
@@ -92,7 +92,7 @@ def acic(seed: int, data: Path) -> Draw:
 
 
 def _non_linear(x):
-    """Log odds, untreated outcome and effect, with interactions, steps and an effect that follows targeting."""
+    """Log odds, untreated outcome and effect, with interactions, steps and an effect tied to targeting."""
     a, b, c, d, e = x[:, :5].T
     odds = 0.8 * np.sin(1.5 * a) + 0.6 * a * b + 0.8 * (c > 0.5) + 0.4 * np.abs(d) - 1
     untreated = 2 * np.sin(a * b) + 1.5 * (c > 0.5) * (e > 0) + np.abs(d) + np.maximum(a, e)

@@ -14,7 +14,7 @@ def workers() -> Iterator[Callable]:
     """A `map` over one single-threaded process for each core, which suits many small problems."""
     os.environ.update(dict.fromkeys(["NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"))
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        yield lambda work, items: list(pool.map(work, items, chunksize=2))
+        yield lambda work, items: list(pool.map(work, items))
 
 
 def print_row(cells: Iterable[object], header: bool = False) -> None:

@@ -69,8 +69,9 @@ def estimate(
 ) -> Estimate:
     """The average effect of a campaign on the customers who got it, from one row per customer.
 
-    `treated` and `control` are the treatment column's labels, unless it is 0/1, yes/no or true/false. `options`
-    are `method`, `projections`, `seed`, `neighbours`, `bias_adjust`, `caliper`, `k` and `projection`.
+    `treated` and `control` are the treatment column's labels, unless it is 0/1, yes/no or true/false.
+    `options` are `method`, `projections`, `seed`, `neighbours`, `bias_adjust`, `caliper`, `k` and
+    `projection`.
 
     A failed check is reported in `.checks` and `.withheld`; the numbers are returned all the same.
     """

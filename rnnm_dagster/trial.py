@@ -42,9 +42,10 @@ def pseudo_treated(
 ) -> pd.DataFrame:
     """Each method's bias, mean squared error and coverage in the design of Frölich, Huber and Wiesenfarth.
 
-    The controls nearest to the treated play the treated, so the targeting is real and the effect is zero. Each
-    draw takes `size` customers with replacement, half from them and half from the other controls. `methods` are
-    names, or labels with the options of `estimate`. Draws that a method refuses are counted, and left out.
+    The controls nearest to the treated play the treated, so the targeting is real and the effect is zero.
+    Each draw takes `size` customers with replacement, half from them and half from the other controls.
+    `methods` are names, or labels with the options of `estimate`. Draws that a method refuses are counted,
+    and left out.
     """
     if size < 4 or draws < 1:
         raise InputError(f"size is {size} and draws is {draws}. They must be at least 4 and 1.")

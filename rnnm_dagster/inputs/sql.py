@@ -38,7 +38,7 @@ def run_query(query: str, url_env: str, label: str) -> Table:
     except InputError:
         raise
     except (ImportError, sa.exc.NoSuchModuleError):
-        cause = "its driver is not installed. For PostgreSQL, install rnnm-dagster[postgres]"
+        cause = "its driver is not installed. For PostgreSQL, install psycopg[binary]"
     except (sa.exc.SQLAlchemyError, ValueError, TypeError) as error:
         cause = _without_secrets(str(getattr(error, "orig", error)), url)
     # Raised out here, so that the driver's error, which may quote the URL, is not chained to it.

@@ -39,8 +39,8 @@ def residuals(study: Study, outcome: int, weights: NDArray) -> NDArray[np.float6
 def influence(study: Study, weights: NDArray) -> NDArray[np.float64]:
     """The weights, tilted to close the gap that matching left and that the adjustment has to bridge.
 
-    A model's error grows with that gap. For a regression the tilted weights give the adjusted estimate exactly.
-    For the outcome model they stand in for its error along the propensity, where errors become bias.
+    A model's error grows with that gap. For a regression the tilted weights give the adjusted estimate
+    exactly. For the outcome model they stand in for its error along the propensity, where errors become bias.
     """
     sample, n_control = study.sample, study.sample.n_control
     if study.scores.untreated is not None:

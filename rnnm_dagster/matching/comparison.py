@@ -51,8 +51,8 @@ def match_treated(study: Study, space: Space, values: Sequence[NDArray] = ()) ->
     matched = pair_up(space, sample.n_control, slice(sample.n_control, None), sample.strata, caliper, values)
     if (kept := np.count_nonzero(matched.found)) < 2:
         raise InputError(
-            f"Only {kept} of {sample.n_treated:,} treated customers have a control within the caliper and the "
-            "exact strata. Widen the caliper, or match exactly on fewer columns."
+            f"Only {kept} of {sample.n_treated:,} treated customers have a control within the caliper and "
+            "the exact strata. Widen the caliper, or match exactly on fewer columns."
         )
     return matched
 

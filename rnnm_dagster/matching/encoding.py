@@ -51,7 +51,7 @@ def _encode_category(name: str, column: pd.Series, study: slice | NDArray) -> It
     kept = [code for code in by_label if code in commonest]
     flags = [_flag(name, f"{name} = {labels[code]}", "level", codes == code, study) for code in kept]
     if pooled := np.count_nonzero(counts[1:]) - len(kept):
-        rare = np.isin(codes, [*kept, -1], invert=True)
+        rare = np.isin(codes, np.append(kept, -1), invert=True)
         flags.append(_flag(name, f"{name} = (rare)", "level", rare, study, f"{pooled:,} rare levels, pooled"))
     if counts[0] or not flags:
         flags.append(_flag(name, f"{name} is missing", "missing", codes < 0, study))

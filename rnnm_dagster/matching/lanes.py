@@ -5,12 +5,15 @@ LLVM's portable vector operations, so they compile to AVX-512, AVX2 or NEON alik
 C-contiguous array and are not checked.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+intrinsic: Callable[[Callable], Any] = extending.intrinsic
 
 LANES = 16
 _INT = ir.IntType(32)
@@ -138,7 +141,9 @@ def pair_gaps(_: Any, at: Any, low: Any, high: Any) -> Any:
 def shift_in(_: Any, before: Any, values: Any) -> Any:
     """`values` moved up one lane, with the last lane of `before` in the first."""
     picks = list(range(LANES - 1, 2 * LANES - 1))
-    return values(before, values), lambda context, builder, sig, args: _shuffle(builder, *args, picks=picks)
+    return values(before, values), lambda context, builder, sig, args: _shuffle(
+        builder, args[0], args[1], picks
+    )
 
 
 @intrinsic

@@ -26,22 +26,36 @@ class Options(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    method: str = Field("guided", description="The estimator.", json_schema_extra={"enum": [*METHODS]})
-    projections: int = Field(50, ge=1, le=1000, description="Random projections, for guided and rnnm.")
-    seed: int = Field(0, ge=0, description="Seed of the projections, the folds and the sampler.")
+    method: str = Field(
+        default="guided", description="The estimator.", json_schema_extra={"enum": [*METHODS]}
+    )
+    projections: int = Field(
+        default=50, ge=1, le=1000, description="Random projections, for guided and rnnm."
+    )
+    seed: int = Field(default=0, ge=0, description="Seed of the projections, the folds and the sampler.")
     neighbours: int | None = Field(
-        None, ge=1, le=256, description="Controls per treated customer: 1 unless set; guided picks its own."
+        default=None,
+        ge=1,
+        le=256,
+        description="Controls per treated customer: 1 unless set; guided picks its own.",
     )
     bias_adjust: bool = Field(
-        False, description="Adjust matched differences by linear regression. Guided always adjusts."
+        default=False, description="Adjust matched differences by linear regression. Guided always adjusts."
     )
     caliper: float | None = Field(
-        None, gt=0, description="Farthest allowed match, in standard deviations of the matching space."
+        default=None,
+        gt=0,
+        description="Farthest allowed match, in standard deviations of the matching space.",
     )
     k: int | None = Field(
-        None, ge=1, le=1000, description="Dimension of rnnm, pca and lpp (ln N); random directions of guided."
+        default=None,
+        ge=1,
+        le=1000,
+        description="Dimension of rnnm, pca and lpp (ln N); random directions of guided.",
     )
-    projection: Literal["gaussian", "sparse"] = Field("gaussian", description="How directions are drawn.")
+    projection: Literal["gaussian", "sparse"] = Field(
+        default="gaussian", description="How directions are drawn."
+    )
 
     @field_validator("method")
     @classmethod

@@ -17,8 +17,9 @@ def check_effective_sample(sample: Sample, weights: NDArray) -> Check:
     controls, treated = weights[: sample.n_control], weights[sample.n_control :].sum()
     size = effective_size(controls)
     verdict = (
-        f"{treated:,.0f} treated customers are compared with {np.count_nonzero(controls):,} controls, which count "
-        f"as {size:,.0f} after reuse. The most used one stands for {controls.max():,.1f} of the treated."
+        f"{treated:,.0f} treated customers are compared with {np.count_nonzero(controls):,} controls, "
+        f"which count as {size:,.0f} after reuse. The most used one stands for {controls.max():,.1f} of the "
+        "treated."
     )
     passed = bool(min(size, treated) >= _FEWEST_CUSTOMERS)
     if not passed:
@@ -48,7 +49,7 @@ def check_events(values: NDArray, weights: NDArray) -> Check:
             f"The outcome varies enough: {events:,} customers differ from the median.",
             True,
         )
-    verdict = f"The outcome is the same for all but {events} of the customers compared, too few to measure an effect."
+    verdict = f"The outcome is the same for all but {events} of those compared: too few to show an effect."
     if not events:
         verdict = "The outcome is the same for every customer compared, so there is nothing to measure."
     return Check("events", False, events, verdict, True)

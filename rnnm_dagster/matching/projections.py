@@ -16,7 +16,8 @@ def random_directions(width: int, k: int, projection: int, options: Options) -> 
     generator = np.random.default_rng([options.seed, 2, projection])
     directions = generator.standard_normal((width, k))
     if options.projection == "sparse" and width:
-        # Achlioptas (2001): ±1 with probability 1/6 each. A column's largest entry stays, so that none is empty.
+        # Achlioptas (2001): ±1 with probability 1/6 each. A column's largest entry stays, so that none is
+        # empty.
         sizes = np.abs(directions)
         directions = np.sign(directions) * ((sizes > 0.9674) | (sizes == sizes.max(axis=0)))
     return directions / np.linalg.norm(directions, axis=0)

@@ -56,7 +56,7 @@ class Estimate:
         if not self.n_dropped:
             return f"all {self.n_treated:,} treated customers"
         return (
-            f"the {self.n_treated:,} treated customers who have a control within the caliper and exact strata, "
+            f"the {self.n_treated:,} treated customers with a control within the caliper and exact strata, "
             f"and not the {self.n_dropped:,} who were dropped"
         )
 

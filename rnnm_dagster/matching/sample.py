@@ -74,7 +74,7 @@ class Sample:
 
 
 def _group_numbers(labels: pd.DataFrame) -> NDArray[np.int32] | None:
-    """A number for each combination of labels, in alphabetical order whatever the order of rows and columns."""
+    """A number for each combination of labels, alphabetical whatever the order of rows and columns."""
     numbers = None
     for name in sorted(labels, key=lambda name: str(name).casefold()):
         codes, levels = pd.factorize(labels[name], use_na_sentinel=False)
@@ -102,8 +102,8 @@ def prepare(customers: Customers) -> Sample:
     n_control, n_treated, n_holdout = (int(np.count_nonzero(arm == number)) for number in range(3))
     if min(n_control, n_treated) < 2:
         raise InputError(
-            f"There are {n_treated:,} treated customers and {n_control:,} controls. A standard error needs at "
-            "least two of each."
+            f"There are {n_treated:,} treated customers and {n_control:,} controls. A standard error needs "
+            "at least two of each."
         )
     design, encoding = encode(customers.covariates, arm < 2 if n_holdout else slice(None))
     design = replace(design, flags=np.ascontiguousarray(design.flags))

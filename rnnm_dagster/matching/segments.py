@@ -9,6 +9,7 @@ from ..checks import objection
 from ..errors import InputError
 from . import balance, precision
 from .comparison import compare
+from .encoding import RARE_BELOW
 from .methods.method import Study
 from .pooling import pool
 from .threads import thread_map
@@ -27,6 +28,7 @@ COLUMNS = [
 ]
 # A smaller level gets no figures: they would be noise, and nearly a customer's own row.
 _FEWEST = 20
+_MAX_LEVELS = 50
 
 
 def _figures(part: Study, projections: int) -> dict[str, object]:
@@ -51,12 +53,19 @@ def _figures(part: Study, projections: int) -> dict[str, object]:
     return {"att": att, "se": spread.se, "ci_low": att - spread.margin, "ci_high": att + spread.margin}
 
 
+def _pool_rare(labels: pd.Series) -> pd.Series:
+    """The label of a tiny level could identify a customer, and these are published."""
+    counts = labels.value_counts(sort=False)
+    shown = counts[counts >= RARE_BELOW].nlargest(_MAX_LEVELS).index
+    return labels.astype(str).where(labels.isin(shown), "(rare)")
+
+
 def _rows(study: Study, projections: int) -> Iterator[dict[str, object]]:
     sample = study.sample
     for outcome, name in enumerate(sample.outcomes):
         for segment, labels in sample.segments.items():
-            by_slot = labels.iloc[sample.rows[outcome, : sample.size]]
-            for level, slots in by_slot.groupby(by_slot.array, observed=True).indices.items():
+            by_slot = _pool_rare(labels.iloc[sample.rows[outcome, : sample.size]])
+            for level, slots in by_slot.groupby(by_slot.array).indices.items():
                 part = Study(
                     sample.subset(outcome, slots), study.scores.subset(outcome, slots), study.options
                 )

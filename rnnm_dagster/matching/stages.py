@@ -1,4 +1,4 @@
-"""The steps from a sample to its estimates. `estimate()` runs them in one go, and the pipeline one per asset."""
+"""The steps from a sample to its estimates. `estimate()` runs them all, the pipeline one per asset."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from time import perf_counter
@@ -33,12 +33,13 @@ def projection_count(options: Options) -> int:
 def _refuse_misfit(sample: Sample, options: Options) -> None:
     if find_method(options).weights and (options.caliper or options.neighbours or sample.strata is not None):
         raise InputError(
-            f'Method "{options.method}" weights the controls and does not match them, so it takes no neighbours, '
-            'caliper or exact strata. Leave those out, or use the method "guided".'
+            f'Method "{options.method}" weights the controls and does not match them, so it takes no '
+            'neighbours, caliper or exact strata. Leave those out, or use the method "guided".'
         )
     if options.neighbours and options.neighbours > sample.n_control:
         raise InputError(
-            f"neighbours is {options.neighbours}, but there are only {sample.n_control} controls. Ask for fewer."
+            f"neighbours is {options.neighbours}, but there are only {sample.n_control} controls. "
+            "Ask for fewer."
         )
 
 
@@ -114,7 +115,8 @@ def matched_pairs(
     matched = match_treated(study, space)
     if matched.found.sum() > MAX_PAIRS:
         raise InputError(
-            f"Ties make {matched.found.sum():,.0f} pairs, and the limit is {MAX_PAIRS:,}. Ask for the weights instead."
+            f"Ties make {matched.found.sum():,.0f} pairs, and the limit is {MAX_PAIRS:,}. "
+            "Ask for the weights instead."
         )
     slots = pd.concat(list_pairs(space, sample.n_control, sample.strata, options.caliper))
     rows = sample.rows[number]

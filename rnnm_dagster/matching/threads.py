@@ -19,8 +19,9 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
-inlined = numba.njit(inline="always")
+# Numba's stubs do not describe how its functions are called from each other.
+kernel: Callable[[Callable], Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
+inlined: Callable[[Callable], Any] = numba.njit(inline="always")
 
 _state = threading.local()
 _controller = cache(ThreadpoolController)
@@ -45,7 +46,8 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     if threads < 2 or getattr(_state, "is_worker", False):
         yield from map(work, todo)
         return
-    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_state, "is_worker", True)) as pool:
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_state, "is_worker", True))
+    try:
         running: deque[Future[Any]] = deque()
         for item in todo:
             running.append(pool.submit(work, item))
@@ -53,6 +55,8 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def pieces(start: int, stop: int, size: int) -> list[slice]:

@@ -27,14 +27,14 @@ def check_placebo(effects: dict[str, tuple[float, float]]) -> Check:
     if scores[name] <= _PLACEBO_Z:
         return Check("placebo", True, scores[name], f"{found}, which is within chance of zero.", True)
     verdict = (
-        f"{found} ({scores[name]:.1f} standard errors), so the treated differ from their matches in a way that "
-        "the covariates miss. Add it, or what drove the targeting, to the covariates."
+        f"{found} ({scores[name]:.1f} standard errors), so the treated differ from their matches in a way "
+        "that the covariates miss. Add it, or what drove the targeting, to the covariates."
     )
     return Check("placebo", False, scores[name], verdict, True)
 
 
 def treated_only_feature(sample: Sample) -> tuple[str, float] | None:
-    """A feature, such as "opened the e-mail", that never varies among controls, and its share of the treated."""
+    """A feature such as "opened" that never varies among controls, and its share of the treated."""
     design, n_control, n_treated = sample.study, sample.n_control, sample.n_treated
     controls, treated = design.take(slice(n_control)), design.take(slice(n_control, None))
     count = len(design.shares)
@@ -55,7 +55,7 @@ def treated_only_feature(sample: Sample) -> tuple[str, float] | None:
 def check_post_treatment(
     sample: Sample, with_outcome: NDArray, treated_only: tuple[str, float] | None
 ) -> Check:
-    advice = "If the campaign could have changed it, take it out of the covariates: matching on it hides the effect."
+    advice = "If the campaign could have changed it, it hides the effect: take it out of the covariates."
     if treated_only:
         name, share = treated_only
         verdict = f'"{name}" never varies among controls, but does for {share:.0%} of the treated. {advice}'
@@ -72,7 +72,7 @@ def check_post_treatment(
 def check_hidden_confounding(
     sample: Sample, att: float, se: float, with_outcome: NDArray, with_treatment: NDArray
 ) -> Check:
-    """The robustness value of Cinelli and Hazlett (2020), beside the same figure for the measured covariates."""
+    """The robustness value of Cinelli and Hazlett (2020), beside the strongest covariate's."""
     if abs(att) <= 1.96 * se:
         verdict = "The effect is within chance of zero, so it takes no hidden factor to explain it."
         return Check("hidden_confounding", True, 0.0, verdict)

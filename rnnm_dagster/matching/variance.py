@@ -43,7 +43,7 @@ def _usual_squares(centred: NDArray, level: NDArray | None) -> NDArray:
 def _clustered(variance: float, contributions: NDArray, clusters: NDArray) -> tuple[float, float]:
     """The variance with the covariance inside clusters added, and the degrees of freedom of that."""
     sums = np.bincount(clusters, contributions)
-    count = np.count_nonzero(np.bincount(clusters, contributions != 0))
+    count = int(np.count_nonzero(np.bincount(clusters, contributions != 0)))
     together, apart = sums @ sums * count / max(count - 1, 1), contributions @ contributions
     return max(variance + together - apart, variance * together / apart), max(count - 1, 1)
 
@@ -62,7 +62,8 @@ def uncertainty(
 
     With rare conversions or heavy tails, an arm's own sum rests on a few customers, and is smallest just when
     the estimate is furthest off. It is then raised towards what the residuals of both arms would give. A
-    `known` variance from a method's own formula replaces the plain sum, and is raised only for a `sparse` outcome.
+    `known` variance from a method's own formula replaces the plain sum, and is raised only for a `sparse`
+    outcome.
     """
     shares, centred = signed_shares(weights, n_control), residuals.copy()
     arms = (slice(n_control), slice(n_control, None))
@@ -89,5 +90,8 @@ def uncertainty(
     if clusters is not None:
         variance, cluster_freedom = _clustered(variance, contributions, clusters)
         freedom = min(freedom, cluster_freedom)
+    if known is not None:
+        # So that a covariance taken from them fits this standard error.
+        contributions *= np.sqrt(min(1.0, known / own.sum()))
     se = float(np.sqrt(variance))
     return Uncertainty(se, se * float(stdtrit(freedom, 0.975)), contributions)

@@ -61,9 +61,11 @@ def test_segments_find_their_own_effects(campaign, run):
     frame = campaign(4000, effect=0)
     frame["tier"] = np.where(frame["2"] > 0, "gold", "plain")
     frame.loc[:9, "tier"] = "staff"
+    frame.loc[10:12, "tier"] = ["ann@example.com", "bob@example.com", "cy@example.com"]
     frame["y"] += 2.0 * (frame["t"] & (frame["tier"] == "gold"))
     segments = run(frame, segments=["tier"]).segments.set_index("level")
     np.testing.assert_allclose(segments.loc[["gold", "plain"], "att"], [2, 0], atol=0.2)
+    assert set(segments.index) == {"gold", "plain", "staff", "(rare)"}
     assert np.isnan(segments.loc["staff", "att"])
     assert "Fewer than" in segments.loc["staff", "reason"]
 
@@ -73,6 +75,7 @@ def test_weights_and_contributions_are_by_input_row(campaign, run):
     found = run(frame, method="mahalanobis")
     signs = np.where(frame["t"], 1, -1)
     assert signs * found.weights @ frame["y"] / found.n_treated == pytest.approx(found.att)
+    assert np.linalg.norm(found.contributions) == pytest.approx(found.se)
     guided = run(frame)
     assert np.linalg.norm(guided.contributions) == pytest.approx(guided.se, rel=0.02)
 

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from ..threads import kernel, pieces, thread_map
+from ..threads import pieces, thread_map
 from .features import Features
+from .recalibration import recalibrate
 from .shrinkage import shrink
 from .terms import Terms, first_terms, grow
 
@@ -101,47 +102,6 @@ def _solve(products: NDArray, terms: Terms, rows: int, by_arm: bool, noise: floa
     return np.broadcast_to(np.column_stack([slopes, intercepts]), (2, count + 1)), explained
 
 
-@kernel
-def _logistic_sums(index: NDArray, values: NDArray, shift: float, slope: float) -> NDArray:
-    """The log-likelihood, its gradient in the shift and the slope, and the three entries of its curvature."""
-    likelihood = pull = pull_x = mass = mass_x = mass_xx = 0.0
-    for row in range(len(index)):
-        x, logit = index[row], shift + slope * index[row]
-        small = np.exp(-abs(logit))
-        chance = (1 if logit > 0 else small) / (1 + small)
-        likelihood += values[row] * logit - max(logit, 0) - np.log(1 + small)
-        error, weight = values[row] - chance, chance * (1 - chance)
-        pull, pull_x = pull + error, pull_x + error * x
-        mass, mass_x, mass_xx = mass + weight, mass_x + weight * x, mass_xx + weight * x * x
-    return np.array([likelihood, pull, pull_x, mass, mass_x, mass_xx])
-
-
-def _recalibrate(index: NDArray, values: NDArray, split: int) -> NDArray:
-    """A shift for the rows before `split`, one for the rest, and a slope, that make `index` a calibrated logit.
-
-    A Newton step finds a good direction long before it finds the right length, and with a rare class it
-    overshoots. A weak prior on no change keeps an index that predicts nothing as it is.
-    """
-    prior, unchanged = np.array([0.05, 0.05, 2.0]), np.array([0.0, 0.0, 1.0])
-    accepted, step, most = unchanged, np.zeros(3), -np.inf
-    for _ in range(30):
-        trial = accepted + step
-        likelihood, gradient = -prior @ (trial - unchanged) ** 2 / 2, prior * (unchanged - trial)
-        curvature = np.diag(prior)
-        for arm, rows in enumerate((slice(split), slice(split, None))):
-            sums = _logistic_sums(index[rows], values[rows], trial[arm], trial[2])
-            likelihood += sums[0]
-            gradient[[arm, 2]] += sums[1:3]
-            curvature[np.ix_([arm, 2], [arm, 2])] += sums[[[3, 4], [4, 5]]]
-        if likelihood < most or trial[2] < 0.01:
-            step = step / 2
-            continue
-        accepted, most, step = trial, likelihood, np.linalg.solve(curvature, gradient)
-        if step @ gradient < 0.5:
-            break
-    return accepted
-
-
 def _fit(features: Features, terms: Terms, target: Target, index: NDArray) -> Additive:
     """Least squares or, for a binary target, one Newton step from `index`."""
     working, weights = target.values, None
@@ -172,7 +132,7 @@ def _fit(features: Features, terms: Terms, target: Target, index: NDArray) -> Ad
     untreated = both[0]
     if target.binary:
         split = features.n_control if target.by_arm else features.size
-        *shifts, slope = _recalibrate(observed, target.values, split)
+        *shifts, slope = recalibrate(observed, target.values, split)
         if not target.by_arm:
             shifts[1] = shifts[0]
         coefficients *= slope
@@ -192,7 +152,8 @@ def fit_additive(features: Features, target: Target, flexible: bool) -> Additive
     best = _fit(features, terms, target, start)
     settled, searches = not target.binary, 0
     for _ in range(_MAX_FITS - 1 if flexible else 0):
-        # Until Newton's method settles, the residuals hold the shape of the link, which is no reason for terms.
+        # Until Newton's method settles, the residuals hold the shape of the link, which is no reason for
+        # terms.
         if settled:
             terms = grow(best.terms, features, target.values - target.mean(best.observed), best.strength)
             searches += 1

@@ -1,8 +1,8 @@
 """A propensity fitted to the sample itself, so that matching on it balances that sample.
 
 Cross-fitting and shrinkage make a propensity that predicts well, but it leaves each weak confounder a little
-unbalanced, and the outcome model has shrunk the same ones. With hundreds of them the remainder is a bias of half
-a standard error. This fit sees no outcome, so that it is in sample does the standard errors no harm.
+unbalanced, and the outcome model has shrunk the same ones. With hundreds of them the remainder is a bias of
+half a standard error. This fit sees no outcome, so that it is in sample does the standard errors no harm.
 """
 
 import numpy as np

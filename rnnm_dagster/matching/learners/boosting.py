@@ -26,7 +26,7 @@ _MIN_SAMPLE_ROWS = 16_000
 
 @kernel
 def _grow_tree(table: NDArray, rows: NDArray, columns: NDArray, pull: NDArray, mass: NDArray) -> tuple:
-    """Node i splits into 2i and 2i + 1. Returns each node's column and last bin on the left, and each leaf's step."""
+    """Node i splits into 2i and 2i + 1. Returns nodes' columns and last bins on the left, and leaves' steps."""
     leaves = 1 << _DEPTH
     column_of, cut_of = np.zeros(leaves, np.uint64), np.full(leaves, BINS, np.uint64)
     node = np.ones(len(rows), np.uint64)
@@ -116,7 +116,7 @@ class _Fold:
 def _table(
     features: Features, target: Target, model: Additive, hints: Sequence[NDArray]
 ) -> NDArray[np.uint8]:
-    """(rows, columns) of bins: the treatment, what trees would be slow to build, and the strongest features."""
+    """(rows, columns) of bins: the treatment, what trees build slowly, and the strongest features."""
     products = Terms(np.empty(0, np.intp), products=model.terms.products[:_MAX_PRODUCTS])
     built = [model.untreated, *hints, *products.evaluate(features, slice(0, len(features.slots)))]
     bins = to_bins(np.array(built, np.float32), features.size)

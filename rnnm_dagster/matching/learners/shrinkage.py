@@ -1,9 +1,9 @@
 """Linear regression that learns from the data how sparse it should be.
 
 Each coefficient has a prior that mixes zero with normals of many widths, and the mixture of each kind of
-coefficient is fitted by variational empirical Bayes (Kim, Wang, Carbonetto and Stephens 2024). Unlike the lasso
-it needs no tuning, and it leaves large coefficients unshrunk, which matters: what is shrunk off a confounder
-ends up in the effect.
+coefficient is fitted by variational empirical Bayes (Kim, Wang, Carbonetto and Stephens 2024). Unlike the
+lasso it needs no tuning, and it leaves large coefficients unshrunk, which matters: what is shrunk off a
+confounder ends up in the effect.
 """
 
 import numpy as np

@@ -156,11 +156,11 @@ def _add_curves(terms: Terms, features: Features, residual: NDArray) -> Terms:
     already = np.unique(terms.curved) - features.flags
     chances[already] = 1
     found = _clearest(chances, _MAX_CURVED - len(already))
-    number, term = np.nonzero(curves[found].any(axis=2))
+    number, wave = np.nonzero(curves[found].any(axis=2))
     return replace(
         terms,
         curved=np.r_[terms.curved, features.flags + found[number]],
-        curves=np.vstack([terms.curves, curves[found][number, term]], dtype=np.float32),
+        curves=np.vstack([terms.curves, curves[found][number, wave]], dtype=np.float32),
     )
 
 

@@ -15,7 +15,8 @@ _DIRECTIONS = 2
 _RANDOM_SPREAD = 0.4
 _NEIGHBOURS = 12
 _MAX_NEIGHBOURS = 32
-# The scores are continuous, so only identical customers tie. R's tolerance would tie thousands at a million rows.
+# The scores are continuous, so only identical customers tie. R's tolerance would tie thousands at a million
+# rows.
 _TIE_TOLERANCE = 1e-10
 _TRUST_STEPS = (0.8, 0.4, 0.2, 0.1)
 _ENOUGH_CONTROLS = 150
@@ -48,10 +49,10 @@ def _space(study: Study, outcome: int, projection: int) -> Space:
 
 
 def _trust(study: Study, outcome: int) -> float:
-    """The propensity's weight: the highest, unless that piles the matches on a few controls and less would not.
+    """The propensity's weight: the highest, unless it piles matches on a few controls and less would not.
 
-    This looks at no estimate. Its threshold is a fixed number of controls, so a large campaign always keeps the
-    protection of both scores, and a small one with poor overlap leans on the outcome model.
+    This looks at no estimate. Its threshold is a fixed number of controls, so a large campaign always keeps
+    the protection of both scores, and a small one with poor overlap leans on the outcome model.
     """
     sample, sizes = study.sample, {}
     for trust in _TRUST_STEPS:

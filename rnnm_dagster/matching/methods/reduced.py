@@ -18,7 +18,7 @@ def _pca(study: Study, outcome: int, projection: int) -> Space:
 
 
 def _lpp(study: Study, outcome: int, projection: int) -> Space:
-    """Locality preserving projections (He and Niyogi 2004), with the graph built on a sample of large data."""
+    """Locality preserving projections (He and Niyogi 2004), from the graph of a sample of the rows."""
     from sklearn.neighbors import kneighbors_graph
 
     design, white = study.sample.study, whitening(study)

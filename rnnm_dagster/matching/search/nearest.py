@@ -32,8 +32,8 @@ def nearest(
     """Find the neighbours of queries (m, k) among points (n, k), a piece of the queries at a time.
 
     Point j counts `copies[j]` times towards the `wanted` nearest. Squared distances within `tolerance` of the
-    last one are tied, and all kept. Nothing beyond `radius` is a neighbour. A query may first appear in a piece
-    with no neighbours, and again in a later one with all of them.
+    last one are tied, and all kept. Nothing beyond `radius` is a neighbour. A query may first appear in a
+    piece with no neighbours, and again in a later one with all of them.
     """
     tree = build_tree(points)
     placed_copies = np.minimum(copies, wanted).astype(np.int16)[tree.order]

@@ -2,9 +2,9 @@
 
 In a dozen dimensions a descent waits on memory and on mispredicted branches. The sweep turns the loops inside
 out: it takes each node's leaves into the cache once, and shows them to every query that can still use them.
-Distances are first computed on a 16-bit grid, two axes to an instruction. Rounding to the grid moves two points
-apart by at most √k steps, and clipping only brings them closer, so with that allowance nothing is missed.
-Whatever passes is measured exactly.
+Distances are first computed on a 16-bit grid, two axes to an instruction. Rounding to the grid moves two
+points apart by at most √k steps, and clipping only brings them closer, so with that allowance nothing is
+missed. Whatever passes is measured exactly.
 """
 
 from collections.abc import Sized
@@ -52,7 +52,7 @@ class Grid(NamedTuple):
 
 @kernel
 def _snap(values: NDArray, centre: NDArray, scale: float, edge: float, out: NDArray) -> None:
-    """Put values (n, k, w) on the grid as out (n, pairs, w), with the squared lengths after them if it has room."""
+    """Put values (n, k, w) on the grid as out (n, pairs, w), then the squared lengths if it has room."""
     pairs = (len(centre) + 1) // 2
     for row in range(len(values)):
         for axis in range(len(centre)):
@@ -202,7 +202,7 @@ def _sweep(
 def sweep(
     tree: Tree, grid: Grid, queries: NDArray, bounds: NDArray, tolerance: float
 ) -> tuple[NDArray, NDArray]:
-    """The nearest points within the squared `bounds`, ties included, as starts and points. Needs two levels."""
+    """The nearest points within the squared `bounds`, as starts and points. The tree needs two levels."""
     snapped = np.zeros((len(queries), grid.leaves.shape[1]), np.int32)
     _snap(queries[:, :, None].copy(), *grid[2:], snapped[:, :, None])
     doubled = (snapped.view(np.int16) * np.int16(-2)).view(np.int32)

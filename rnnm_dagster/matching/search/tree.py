@@ -39,7 +39,7 @@ def _select(keys: NDArray[np.int64], low: int, high: int, cut: int) -> None:
             keys[place] = keys[edge]
             keys[edge] = key
             edge += np.uint64(key < pivot)
-        rank = np.int64(edge)
+        rank = int(np.int64(edge))
         keys[high - 1] = keys[rank]
         keys[rank] = pivot
         if rank == cut:
