@@ -5,6 +5,7 @@ methods: every method. awkward: inputs that are slow for a careless implementati
 """
 
 import argparse
+import os
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle
@@ -27,13 +28,23 @@ from rnnm_dagster.matching.pairing import Space, pair_up
 from rnnm_dagster.matching.projections import random_directions
 from rnnm_dagster.simulation.campaign import simulate_campaign, simulate_wide_campaign
 
+
+def faiss_search(threads: int, points: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    faiss.omp_set_num_threads(threads)
+    found = faiss.knn(queries, points, 1)[1][:, 0]
+    faiss.omp_set_num_threads(os.cpu_count())
+    return found
+
+
 LIBRARIES = {
     "SciPy": lambda points, queries: cKDTree(points).query(queries, workers=-1)[1],
     "pykdtree": lambda points, queries: KDTree(points).query(queries)[1],
     "scikit-learn": lambda points, queries: (
         NearestNeighbors(n_jobs=-1).fit(points).kneighbors(queries, 1)[1][:, 0]
     ),
-    "FAISS": lambda points, queries: faiss.knn(queries, points, 1)[1][:, 0],
+    "FAISS": partial(faiss_search, os.cpu_count()),
+    # On some processors its kernel for few dimensions is several times faster on one thread than on two.
+    "FAISS, 1 thread": partial(faiss_search, 1),
 }
 
 

@@ -1,5 +1,7 @@
 """The `rnnm` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -42,6 +44,8 @@ def _rnnm(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. What the user can put right is one message, with no traceback."""
+    # Else the interpreter's last act is to search all of Dagster's and PyMC's objects for cycles.
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="rnnm")
     except RnnmError as error:

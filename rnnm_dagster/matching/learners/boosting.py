@@ -26,7 +26,7 @@ _MIN_SAMPLE_ROWS = 16_000
 
 @kernel
 def _grow_tree(table: NDArray, rows: NDArray, columns: NDArray, pull: NDArray, mass: NDArray) -> tuple:
-    """Node i splits into 2i and 2i + 1. Returns nodes' columns and last bins on the left, and leaves' steps."""
+    """Node i splits into 2i and 2i + 1. Returns each node's column and cut, and each leaf's step."""
     leaves = 1 << _DEPTH
     column_of, cut_of = np.zeros(leaves, np.uint64), np.full(leaves, BINS, np.uint64)
     node = np.ones(len(rows), np.uint64)
@@ -133,8 +133,8 @@ def boost(
 ) -> tuple[NDArray, NDArray, int]:
     """The model's `observed` and `untreated` with the trees added, and the number of trees.
 
-    `hints` are more columns to split on. With the propensity as one, the trees mend the outcome model where its
-    errors would turn into bias (Hahn, Murray and Carvalho 2020).
+    `hints` are more columns to split on. With the propensity as one, the trees mend the outcome model where
+    its errors would turn into bias (Hahn, Murray and Carvalho 2020).
     """
     table = _table(features, target, model, hints)
     fold_of = features.fold
