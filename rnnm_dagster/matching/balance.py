@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, ndtri
 
 from ..checks import Check
+from .learners.terms import MAX_LINES
 from .methods.method import Study
 from .variance import effective_size, signed_shares
 
@@ -20,8 +21,10 @@ def differences(study: Study, weights: NDArray) -> NDArray[np.float64]:
     """The treated's mean less the controls', in standard deviations: each feature, then the propensity.
 
     Many small imbalances that lean the same way add up, and show only in the propensity.
+    Matching on the one fitted in sample overshoots the out-of-fold one, so this takes their mean.
     """
-    shares, propensity = signed_shares(weights, study.sample.n_control), study.scores.propensity.astype(float)
+    shares = signed_shares(weights, study.sample.n_control)
+    propensity = (study.scores.propensity.astype(float) + study.scores.targeting) / 2
     of_propensity = shares @ propensity / propensity.std() if np.ptp(propensity) else 0.0
     return np.r_[study.sample.study.totals(shares), of_propensity]
 
@@ -31,13 +34,21 @@ def balance_table(study: Study, before: NDArray, weights: NDArray) -> pd.DataFra
     return pd.DataFrame({"feature": features, "before": before, "after": differences(study, weights)})
 
 
-def check_balance(table: pd.DataFrame, weights: NDArray, n_control: int, adjusted: bool) -> Check:
+def check_balance(
+    table: pd.DataFrame, weights: NDArray, n_control: int, adjusted: bool, diffuse: bool
+) -> Check:
     """Imbalance counts when it is above 0.1 and more than chance would give among this many features."""
     noise = np.sqrt(1 / effective_size(weights[:n_control]) + 1 / effective_size(weights[n_control:]))
     chance = -ndtri(0.005 / len(table)) * noise
     sizes = table["after"].abs().to_numpy()
     worst, name = float(sizes.max()), table["feature"].iloc[sizes.argmax()]
     largest = f"{worst:.2f} standard deviations (before matching, {table['before'].abs().max():.2f})"
+    if diffuse:
+        verdict = (
+            "Many small gaps, in more covariates than can be modelled one by one, drive both the targeting "
+            f"and the outcome, and leave a bias. Merge the covariates into {MAX_LINES:,} features or fewer."
+        )
+        return Check("balance", False, worst, verdict, True)
     if worst <= max(_BALANCED, chance):
         small = (
             "resemble the treated" if worst <= _BALANCED else "differ from the treated no more than by chance"

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .learners.additive import Target
-from .learners.balancing import balancing_index
+from .learners.balancing import rebalance
 from .learners.features import arrange
 from .learners.stack import learn, untreated_outcome
 from .sample import Sample
@@ -24,12 +24,18 @@ class Scores:
     targeting: NDArray[np.float32]  # the same fitted in sample, which is the one to match on
     untreated: NDArray[np.float64] | None  # (names, slots): μ0, in the outcome's unit
     trust: NDArray[np.float64]  # for each outcome, the propensity's weight in a guided projection
+    diffuse: list[bool]  # for each outcome, whether features too weak to model one by one confound it
     summary: pd.DataFrame  # score, model, fit
 
     def subset(self, outcome: int, slots: NDArray) -> "Scores":
         untreated = None if self.untreated is None else self.untreated[outcome, slots][None]
         return Scores(
-            self.propensity[slots], self.targeting[slots], untreated, self.trust[[outcome]], self.summary
+            self.propensity[slots],
+            self.targeting[slots],
+            untreated,
+            self.trust[[outcome]],
+            [self.diffuse[outcome]],
+            self.summary,
         )
 
 
@@ -57,14 +63,16 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
     model = learn(features, Target(treated, binary=True, by_arm=False), seed, flexible=with_outcomes)
     propensity = targeting = by_slot(model.observed)
     summary = [("propensity", model.words, _area_under_curve(propensity, sample.n_control))]
-    untreated = None
+    untreated, diffuse = None, [False] * len(sample.names)
     if with_outcomes:
-        targeting = by_slot(balancing_index(features, model.additive, model.observed))
+        targeting = rebalance(sample.study, by_slot(model.in_sample()), sample.n_control).astype(np.float32)
         untreated = np.empty_like(sample.values)
-        for name, values, predicted in zip(sample.names, sample.values, untreated, strict=True):
-            predicted[features.slots], words = untreated_outcome(
+        for outcome, (name, values) in enumerate(zip(sample.names, sample.values, strict=True)):
+            untreated[outcome, features.slots], fitted = untreated_outcome(
                 features, values[compared], model.untreated, seed
             )
-            summary.append((name, words, _explained(values[controls], predicted[controls])))
+            fit = _explained(values[controls], untreated[outcome, controls])
+            summary.append((name, fitted.words if fitted else "constant", fit))
+            diffuse[outcome] = bool(fitted and fitted.diffuse and model.diffuse)
     frame = pd.DataFrame(summary, columns=["score", "model", "fit"])
-    return Scores(propensity, targeting, untreated, np.ones(len(sample.names)), frame)
+    return Scores(propensity, targeting, untreated, np.ones(len(sample.names)), diffuse, frame)

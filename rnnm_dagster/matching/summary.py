@@ -27,7 +27,7 @@ def describe(study: Study, pooled: list[Pooled]) -> dict[str, Estimate]:
         table = balance.balance_table(study, before, weights)
         with_outcome = threats.correlations(sample, values)
         checks = [
-            balance.check_balance(table, weights, n_control, adjusted),
+            balance.check_balance(table, weights, n_control, adjusted, study.scores.diffuse[outcome]),
             balance.check_overlap(study, weights),
             precision.check_effective_sample(sample, weights),
             precision.check_events(values, weights),

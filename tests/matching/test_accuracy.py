@@ -1,6 +1,7 @@
 """Known effects. The long versions of these are in benchmarks/."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks.designs import designs
@@ -37,6 +38,19 @@ def test_standard_errors_are_not_smaller_than_the_errors(campaign, run, method):
     assert np.mean([result.ci_low < 1 < result.ci_high for result in found]) >= 0.88
     if method == "guided":
         assert np.std([(result.att - 1) / result.se for result in found]) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize(("width", "sound"), [(600, True), (1500, False)])
+def test_many_weak_confounders_are_not_dropped(run, width, sound):
+    rng = np.random.default_rng(0)
+    flags = rng.random((12_000, width)) < 0.3
+    warmth = (flags - 0.3) @ rng.standard_normal(width) / np.sqrt(0.21 * width)
+    t = rng.logistic(size=12_000) < warmth
+    arms = pd.DataFrame({"t": t, "y": warmth + t + rng.standard_normal(12_000)})
+    found = run(pd.concat([pd.DataFrame(flags).add_prefix("x"), arms], axis=1), projections=3)
+    assert found.naive_att > 1.7
+    assert found.att == pytest.approx(1, abs=0.06 if sound else 0.2)
+    assert found.withheld is None if sound else "Many small gaps" in found.withheld
 
 
 def test_an_arm_without_conversions_is_not_taken_for_certain(run, campaign):

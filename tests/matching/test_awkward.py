@@ -27,7 +27,7 @@ def test_a_dummy_set_in_one_row(campaign, run, method, arm):
     assert run(frame, method=method).att == pytest.approx(plain.att, abs=1.5 * plain.se)
 
 
-@pytest.mark.parametrize("width", [300, 900])
+@pytest.mark.parametrize("width", [300, 1200])
 def test_more_covariates_than_rows(campaign, run, width):
     frame = campaign(250, width=width)
     found = run(frame)

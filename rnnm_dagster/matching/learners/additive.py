@@ -63,7 +63,7 @@ class Additive:
         return np.hstack(list(thread_map(predict, arms)))
 
 
-def cross_products(features: Features, terms: Terms, working: NDArray, weights: NDArray | None) -> NDArray:
+def _products(features: Features, terms: Terms, working: NDArray, weights: NDArray | None) -> NDArray:
     """(folds, 2 arms, terms + 2, terms + 2): weighted cross-products of the terms, one and the target."""
 
     def of_fold(fold: int) -> NDArray:
@@ -109,7 +109,7 @@ def _fit(features: Features, terms: Terms, target: Target, index: NDArray) -> Ad
         chance = expit(index)
         weights = np.maximum(chance * (1 - chance), 0.02 * np.mean(chance * (1 - chance)))
         working = index + (target.values - chance) / weights
-    products = cross_products(features, terms, working, weights)
+    products = _products(features, terms, working, weights)
     total = products.sum(axis=0)
     rows = features.size - features.size // features.folds
     solved = list(

@@ -7,31 +7,31 @@ half a standard error. This fit sees no outcome, so that it is in sample does th
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
-from ..threads import pieces, thread_map
-from .additive import Additive, cross_products
-from .features import Features
-from .terms import Terms
+from ..design import Design
 
 # As a share of the information about each coefficient, so a gap that stands alone is closed by two thirds.
 _RIDGE = 0.5
 
 
-def balancing_index(features: Features, model: Additive, logits: NDArray) -> NDArray:
-    """The logits with the folds' additive parts averaged, then one ridge Newton step on every line."""
-    index = logits + model.in_every_fold(features).mean(axis=0) - model.observed
-    chance, lines = expit(index), Terms(model.terms.lines)
+def rebalance(design: Design, logits: NDArray, n_control: int) -> NDArray[np.float64]:
+    """The logits after one ridge Newton step on every feature, however many there are."""
+    chance = expit(logits.astype(float))
     weights = np.maximum(chance * (1 - chance), 1e-6)
-    errors = (np.arange(features.size) >= features.n_control) - chance
-    products = cross_products(features, lines, errors / weights, weights).sum(axis=(0, 1))
-    information, count = products[:-1, :-1], len(lines)
-    flags = features.centres[lines.lines]
-    variances = np.where(lines.lines < features.flags, flags * (1 - flags), 1)
-    # Where rows are few beside the lines, a small penalty would separate the arms.
-    penalty = information[count, count] * variances * (_RIDGE + 0.25 * count / information[count, count])
-    step = np.linalg.solve(information + np.diag(np.append(penalty, 0)), products[:-1, -1]).astype(np.float32)
-    parts = thread_map(
-        lambda piece: step[:-1] @ lines.evaluate(features, piece), pieces(0, features.size, 4096)
-    )
-    return index + np.concatenate(list(parts)) + step[-1]
+    errors = (np.arange(len(design)) >= n_control) - chance
+    # Where rows are few beside the features, a small penalty would separate the arms.
+    penalty = _RIDGE * weights.sum() + design.width / 4
+
+    def change(slopes: NDArray) -> NDArray:
+        index = design.project(slopes.astype(np.float32)[:, None])[:, 0]
+        return index - weights @ index / weights.sum()
+
+    def curvature(slopes: NDArray) -> NDArray:
+        return design.totals(weights * change(slopes)) + penalty * slopes
+
+    shift = errors.sum() / weights.sum()
+    operator = LinearOperator((design.width, design.width), curvature, dtype=float)
+    slopes, _ = cg(operator, design.totals(errors - shift * weights), rtol=0.01, maxiter=20)
+    return logits + shift + change(slopes)

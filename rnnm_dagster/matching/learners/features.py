@@ -31,6 +31,10 @@ class Features:
         return len(self.codes) - len(self.numbers)
 
     @property
+    def variances(self) -> NDArray[np.float32]:
+        return np.where(np.arange(len(self.codes)) < self.flags, self.centres * (1 - self.centres), 1)
+
+    @property
     def n_control(self) -> int:
         return int(self.bounds[self.folds])
 

@@ -9,22 +9,42 @@ from numpy.typing import NDArray
 from .additive import Additive, Target, fit_additive
 from .boosting import boost
 from .features import Features, tame
+from .remainder import with_remainder
+from .terms import MAX_LINES
+
+_CLEAR_Z = 4
 
 
 @dataclass(frozen=True)
 class Learned:
     """Out-of-fold indices by row of the features: in each row's own arm, and as if untreated."""
 
+    features: Features
     additive: Additive
     observed: NDArray[np.float64]
     untreated: NDArray[np.float64]
     words: str
+
+    @property
+    def diffuse(self) -> bool:
+        """Whether the features that have no line of their own clearly matter together."""
+        summed = len(self.features.codes) > MAX_LINES
+        return summed and bool(self.additive.strength[-1] > _CLEAR_Z**2 * self.features.folds)
+
+    def in_sample(self) -> NDArray[np.float64]:
+        """`observed`, with the additive part averaged over all the folds' models."""
+        return (
+            self.observed - self.additive.observed + self.additive.in_every_fold(self.features).mean(axis=0)
+        )
 
 
 def learn(
     features: Features, target: Target, seed: int, flexible: bool = True, hints: Sequence[NDArray] = ()
 ) -> Learned:
     """An additive model, then trees on what it missed. Not `flexible`: straight lines alone."""
+    if len(features.codes) > MAX_LINES:
+        first = fit_additive(features, target, flexible=False)
+        features = with_remainder(features, first.terms, target.values - target.mean(first.observed))
     model = fit_additive(features, target, flexible)
     observed, untreated, trees = model.observed, model.untreated, 0
     if flexible:
@@ -32,16 +52,16 @@ def learn(
     terms = model.terms
     parts = f"{len(terms.lines)} lines, {len(set(terms.curved))} curves, {len(terms.products)} products"
     words = f"{'logistic' if target.binary else 'linear'}: {parts}, {trees} trees"
-    return Learned(model, observed, untreated, words)
+    return Learned(features, model, observed, untreated, words)
 
 
 def untreated_outcome(
     features: Features, values: NDArray, propensity: NDArray, seed: int
-) -> tuple[NDArray, str]:
-    """μ0 for each row of the features, and the model in words."""
+) -> tuple[NDArray, Learned | None]:
+    """μ0 for each row of the features, and the model, unless the outcome is constant."""
     low, high = values.min(), values.max()
     if low == high:
-        return np.full(len(features.slots), low), "constant"
+        return np.full(len(features.slots), low), None
     # Rounded, so that the learners see the same numbers whatever the outcome's unit.
     unit = ((values - low) / (high - low)).astype(np.float32).astype(float)
     binary = bool(np.all((unit == 0) | (unit == 1)))
@@ -52,4 +72,4 @@ def untreated_outcome(
     target = Target((unit - centre) / spread, binary, by_arm=True)
     model = learn(features, target, seed, hints=[propensity])
     predicted = np.clip(centre + spread * target.mean(model.untreated), -0.5, 1.5)
-    return low + (high - low) * predicted, model.words
+    return low + (high - low) * predicted, model

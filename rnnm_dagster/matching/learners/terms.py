@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from ..threads import kernel, pieces, thread_map
 from .features import BINS, Features
 
-MAX_LINES = 400
+MAX_LINES = 1000
 _CURVES_PER_FEATURE = 8
 _MAX_CURVED = 24
 _MAX_PRODUCTS = 48
@@ -34,6 +34,10 @@ class Terms:
     @property
     def kinds(self) -> NDArray[np.intp]:
         return np.repeat(np.arange(3), [len(self.lines), len(self.curved), len(self.products)])
+
+    def absent(self, features: Features) -> "Terms":
+        """Lines for the features that have none here."""
+        return Terms(np.setdiff1d(np.arange(len(features.codes)), self.lines))
 
     def strength(self, features: Features, of_terms: NDArray) -> NDArray:
         """Add up a figure for each term into one for each feature."""
@@ -115,7 +119,7 @@ def _chance(squared_sum: NDArray, variance: NDArray) -> NDArray:
 
 
 def _add_lines(terms: Terms, features: Features, residual: NDArray) -> Terms:
-    absent = Terms(np.setdiff1d(np.arange(len(features.codes)), terms.lines))
+    absent = terms.absent(features)
     if not len(absent):
         return terms
 
