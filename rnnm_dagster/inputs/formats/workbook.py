@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +24,10 @@ def open_table(path: Path, request: Request) -> Table:
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
+            cells = max((_span(archive, name) for name in archive.namelist()), default=0)
         limits.refuse_above(limits.WORKBOOK_BYTES, size, "bytes unpacked", label, "Save it as CSV or Parquet")
+        advice = "Delete any stray cells far from the table, or save it as CSV"
+        limits.refuse_above(limits.SHEET_CELLS, cells, "cells spanned by a sheet", label, advice)
         with CalamineWorkbook.from_path(path) as book:
             name, grid = _choose_sheet(book, request)
     except (CalamineError, zipfile.BadZipFile):
@@ -46,6 +50,15 @@ def open_table(path: Path, request: Request) -> Table:
     return Table(
         label, tidy(head[header]), read, (f"Read the sheet {quote(name)}.", *title_note(head[:header]))
     )
+
+
+def _span(archive: zipfile.ZipFile, member: str) -> int:
+    """The cells up to a sheet's last one. The reader makes room for them all, and aborts if it cannot."""
+    with archive.open(member) as file:
+        last = re.search(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', file.read(4096))
+    if not last:
+        return 0
+    return int(last[2]) * sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last[1])))
 
 
 def _head(grid: list[list[Any]]) -> list[list[str]]:
