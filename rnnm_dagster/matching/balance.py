@@ -6,13 +6,16 @@ from numpy.typing import NDArray
 from scipy.special import expit, ndtri
 
 from ..checks import Check
+from .adjustment import residuals
 from .learners.terms import MAX_LINES
+from .levels import shared_bias
 from .methods.method import Study
 from .variance import effective_size, signed_shares
 
 _BALANCED = 0.1
 _ADJUSTABLE = 0.25
 _BEYOND_CONTROLS = 0.1
+_CLEAR_Z = 3.5
 _OVERLAP_BANDS = 20
 PROPENSITY = "(chance of being targeted)"
 
@@ -34,8 +37,31 @@ def balance_table(study: Study, before: NDArray, weights: NDArray) -> pd.DataFra
     return pd.DataFrame({"feature": features, "before": before, "after": differences(study, weights)})
 
 
+def unseen_imbalance(study: Study, outcome: int, weights: NDArray, se: float) -> str | None:
+    """A verdict on confounding by the covariates that no single feature's gap would show, if there is any."""
+    if study.scores.diffuse[outcome]:
+        return (
+            "Many small gaps, in more covariates than can be modelled one by one, drive both the targeting "
+            f"and the outcome, and leave a bias. Merge the covariates into {MAX_LINES:,} features or fewer."
+        )
+    sample = study.sample
+    if not sample.small_levels:
+        return None
+    shares, left = signed_shares(weights, sample.n_control), residuals(study, outcome, weights)
+    arms = (slice(sample.n_control), slice(sample.n_control, None))
+    centred = np.concatenate([left[arm] - np.average(left[arm], weights=weights[arm]) for arm in arms])
+    for name, levels in sample.small_levels.items():
+        bias, noise = shared_bias(levels[sample.rows[outcome, : sample.size]], shares, centred)
+        if abs(bias) > max(_CLEAR_Z * noise, se):
+            return (
+                f'Levels of "{name}" that are too small to match on drive both the targeting and the '
+                f"outcome, and leave a bias of about {bias:+.2g}. Merge them into larger groups."
+            )
+    return None
+
+
 def check_balance(
-    table: pd.DataFrame, weights: NDArray, n_control: int, adjusted: bool, diffuse: bool
+    table: pd.DataFrame, weights: NDArray, n_control: int, adjusted: bool, unseen: str | None
 ) -> Check:
     """Imbalance counts when it is above 0.1 and more than chance would give among this many features."""
     noise = np.sqrt(1 / effective_size(weights[:n_control]) + 1 / effective_size(weights[n_control:]))
@@ -43,12 +69,8 @@ def check_balance(
     sizes = table["after"].abs().to_numpy()
     worst, name = float(sizes.max()), table["feature"].iloc[sizes.argmax()]
     largest = f"{worst:.2f} standard deviations (before matching, {table['before'].abs().max():.2f})"
-    if diffuse:
-        verdict = (
-            "Many small gaps, in more covariates than can be modelled one by one, drive both the targeting "
-            f"and the outcome, and leave a bias. Merge the covariates into {MAX_LINES:,} features or fewer."
-        )
-        return Check("balance", False, worst, verdict, True)
+    if unseen:
+        return Check("balance", False, worst, unseen, True)
     if worst <= max(_BALANCED, chance):
         small = (
             "resemble the treated" if worst <= _BALANCED else "differ from the treated no more than by chance"

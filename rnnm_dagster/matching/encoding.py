@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from .design import Design
+from .levels import Levels, sort_levels
 from .threads import kernel, thread_map
 
-RARE_BELOW = 10
-MAX_LEVELS = 200
 MAX_FEATURES = 20_000
 
 
@@ -43,18 +42,24 @@ def _flag(
     return _Feature(covariate, feature, kind, share, scale, note, np.packbits(raised, bitorder="little"))
 
 
-def _encode_category(name: str, column: pd.Series, study: slice | NDArray) -> Iterator[_Feature]:
-    codes, labels = column.cat.codes.to_numpy(), column.cat.categories.astype(str)
-    counts = np.bincount(codes[study] + 1, minlength=len(labels) + 1)
-    by_label = sorted(np.flatnonzero(counts[1:] >= RARE_BELOW), key=lambda code: labels[code].casefold())
-    commonest = set(sorted(by_label, key=lambda code: -counts[code + 1])[:MAX_LEVELS])
-    kept = [code for code in by_label if code in commonest]
-    flags = [_flag(name, f"{name} = {labels[code]}", "level", codes == code, study) for code in kept]
-    if pooled := np.count_nonzero(counts[1:]) - len(kept):
-        rare = np.isin(codes, np.append(kept, -1), invert=True)
-        flags.append(_flag(name, f"{name} = (rare)", "level", rare, study, f"{pooled:,} rare levels, pooled"))
-    if counts[0] or not flags:
+def _encode_category(
+    name: str, column: pd.Series, levels: Levels, study: slice | NDArray
+) -> Iterator[_Feature]:
+    codes, labels = column.cat.codes.to_numpy(), column.cat.categories
+    flags = [
+        _flag(name, f"{name} = {labels[code]}", "level", codes == code, study) for code in levels.flagged
+    ]
+    if levels.pooled:
+        rare, note = (
+            np.isin(codes, [*levels.flagged, -1], invert=True),
+            f"{levels.pooled:,} rare levels, pooled",
+        )
+        flags.append(_flag(name, f"{name} = (rare)", "level", rare, study, note))
+    if (codes[study] < 0).any() or not flags:
         flags.append(_flag(name, f"{name} is missing", "missing", codes < 0, study))
+    if levels.shares is not None:
+        for share in _encode_number(f"{name}: share targeted", levels.shares, "share", study):
+            yield share._replace(covariate=name, note="stands for the levels that have no flag")
     # Of two levels, the first says nothing that the second does not.
     yield from flags[1:] if len(flags) == 2 else flags
 
@@ -86,8 +91,6 @@ def _encode_number(name: str, values: NDArray, kind: str, study: slice | NDArray
 
 
 def _encode_column(name: str, column: pd.Series, study: slice | NDArray) -> list[_Feature]:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return list(_encode_category(name, column, study))
     if column.dtype.kind == "M":
         days = (column - pd.Timestamp(0, tz=column.dt.tz)) / pd.Timedelta(days=1)
         return list(_encode_number(name, days.to_numpy(float), "days since 1970", study))
@@ -97,16 +100,28 @@ def _encode_column(name: str, column: pd.Series, study: slice | NDArray) -> list
     return list(_encode_number(name, values, "number", study))
 
 
-def encode(covariates: pd.DataFrame, study: slice | NDArray) -> tuple[Design, pd.DataFrame]:
-    """Encode all rows by what the `study` rows show.
+class Encoded(NamedTuple):
+    design: Design
+    account: pd.DataFrame  # a row for each feature: those of the design in its order, then those left out
+    small_levels: dict[str, NDArray]  # `Levels.small`, for the categories that have any
 
-    Returns the design and a row for each feature: those of the design in its order, then those left out.
-    """
+
+def encode(covariates: pd.DataFrame, study: slice | NDArray, targeted: NDArray[np.float64]) -> Encoded:
+    """Encode all rows by what the `study` rows show. `targeted` is as for `sort_levels`."""
+
+    def one(item: tuple[str, pd.Series]) -> tuple[list[_Feature], NDArray | None]:
+        name, column = item
+        if not isinstance(column.dtype, pd.CategoricalDtype):
+            return _encode_column(name, column, study), None
+        levels = sort_levels(column, study, targeted)
+        return list(_encode_category(name, column, levels, study)), levels.small
+
     count = len(covariates)
-    columns = sorted(covariates.items(), key=lambda item: (str(item[0]).casefold(), str(item[0])))
-    each = thread_map if count > 50_000 else map
-    encoded = each(lambda item: _encode_column(str(item[0]), item[1], study), columns)
-    features = [feature for group in encoded for feature in group]
+    named = {str(name): column for name, column in covariates.items()}
+    columns = sorted(named.items(), key=lambda item: (item[0].casefold(), item[0]))
+    encoded = list((thread_map if count > 50_000 else map)(one, columns))
+    features = [feature for group, _ in encoded for feature in group]
+    small = {name: codes for (name, _), (_, codes) in zip(columns, encoded, strict=True) if codes is not None}
     used = [(feature, feature.values) for feature in features if feature.values is not None]
     if len(used) > MAX_FEATURES:
         raise InputError(
@@ -126,4 +141,4 @@ def encode(covariates: pd.DataFrame, study: slice | NDArray) -> tuple[Design, pd
 
     listed = [feature for feature, _ in flags + numbers] + [f for f in features if f.values is None]
     account = pd.DataFrame([feature[:-1] for feature in listed], columns=list(_Feature._fields[:-1]))
-    return Design(packed.T, shares.copy(), scales.copy(), standardised.T), account
+    return Encoded(Design(packed.T, shares.copy(), scales.copy(), standardised.T), account, small)

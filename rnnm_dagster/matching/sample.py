@@ -32,6 +32,7 @@ class Sample:
     strata: NDArray[np.int32] | None  # by slot
     clusters: NDArray[np.int32] | None  # by slot
     segments: pd.DataFrame  # in the order of `Customers`
+    small_levels: dict[str, NDArray]  # likewise: by category, the levels that no feature stands for
 
     @property
     def size(self) -> int:
@@ -105,7 +106,9 @@ def prepare(customers: Customers) -> Sample:
             f"There are {n_treated:,} treated customers and {n_control:,} controls. A standard error needs "
             "at least two of each."
         )
-    design, encoding = encode(customers.covariates, arm < 2 if n_holdout else slice(None))
+    # Ghosts count as targeted, so that a feature made from this is alike in the exposed and in their ghosts.
+    targeted = np.where(arm < 2, arm.astype(float), np.nan if customers.ghost is None else customers.ghost)
+    design, encoding, small = encode(customers.covariates, arm < 2 if n_holdout else slice(None), targeted)
     design = replace(design, flags=np.ascontiguousarray(design.flags))
     strata = _group_numbers(customers.exact)
     clusters = _group_numbers(customers.labels.filter(["cluster"]))
@@ -124,7 +127,8 @@ def prepare(customers: Customers) -> Sample:
     measured = [*customers.outcomes.items(), *customers.placebo.items()]
     values = np.array([column.to_numpy(float) for _, column in measured])
     rows = np.tile(order.astype(np.int32), (len(values), 1))
-    others = [label for label in (customers.ghost, _group_numbers(customers.segments)) if label is not None]
+    groups = (_group_numbers(customers.covariates.filter(list(small))), _group_numbers(customers.segments))
+    others = [label for label in (groups[0], customers.ghost, groups[1]) if label is not None]
     for outcome, slots in zip(values, rows, strict=True):
         sort_keys = [label[order[tied]] for label in (*others, outcome)]
         slots[tied] = order[tied][np.lexsort([*sort_keys, keys[tied]])]
@@ -142,6 +146,7 @@ def prepare(customers: Customers) -> Sample:
         strata=None if strata is None else strata[order],
         clusters=None if clusters is None else clusters[order],
         segments=customers.segments,
+        small_levels=small,
     )
     _refuse_copy_of_treatment(sample)
     return sample

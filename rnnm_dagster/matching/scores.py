@@ -65,7 +65,7 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
     summary = [("propensity", model.words, _area_under_curve(propensity, sample.n_control))]
     untreated, diffuse = None, [False] * len(sample.names)
     if with_outcomes:
-        targeting = rebalance(sample.study, by_slot(model.in_sample()), sample.n_control).astype(np.float32)
+        targeting = rebalance(sample.study, by_slot(model.in_sample), sample.n_control).astype(np.float32)
         untreated = np.empty_like(sample.values)
         for outcome, (name, values) in enumerate(zip(sample.names, sample.values, strict=True)):
             untreated[outcome, features.slots], fitted = untreated_outcome(

@@ -9,7 +9,7 @@ from ..checks import objection
 from ..errors import InputError
 from . import balance, precision
 from .comparison import compare
-from .encoding import RARE_BELOW
+from .levels import RARE_BELOW
 from .methods.method import Study
 from .pooling import pool
 from .threads import thread_map

@@ -26,8 +26,9 @@ def describe(study: Study, pooled: list[Pooled]) -> dict[str, Estimate]:
         values, weights, spread = sample.values[outcome, : sample.size], result.weights, result.uncertainty
         table = balance.balance_table(study, before, weights)
         with_outcome = threats.correlations(sample, values)
+        unseen = balance.unseen_imbalance(study, outcome, weights, spread.se)
         checks = [
-            balance.check_balance(table, weights, n_control, adjusted, study.scores.diffuse[outcome]),
+            balance.check_balance(table, weights, n_control, adjusted, unseen),
             balance.check_overlap(study, weights),
             precision.check_effective_sample(sample, weights),
             precision.check_events(values, weights),

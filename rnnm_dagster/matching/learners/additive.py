@@ -30,6 +30,11 @@ class Target:
     binary: bool
     by_arm: bool
 
+    @property
+    def level(self) -> float:
+        """The index that fits best with no features. A target that is not binary is centred."""
+        return float(logit(self.values.mean())) if self.binary else 0.0
+
     def mean(self, index: NDArray) -> NDArray:
         return expit(index) if self.binary else index
 
@@ -145,7 +150,7 @@ def _fit(features: Features, terms: Terms, target: Target, index: NDArray) -> Ad
 
 def fit_additive(features: Features, target: Target, flexible: bool) -> Additive:
     """Fit, add the terms that the residuals call for, and fit again. Not `flexible`: one quick linear fit."""
-    start = np.full(features.size, logit(target.values.mean()) if target.binary else 0.0)
+    start = np.full(features.size, target.level)
     terms = first_terms(features)
     if not len(terms):
         terms = grow(terms, features, target.values, None)

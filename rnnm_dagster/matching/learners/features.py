@@ -11,6 +11,7 @@ from ..threads import kernel, pieces, thread_map
 
 BINS = 64
 _QUANTILE_ROWS = 20_000
+_ROWS_PER_BIN = 20
 # Edges evenly spaced in normal scores, so that the tails of a skewed covariate get bins too.
 _EDGE_QUANTILES = ndtr(np.linspace(-3, 3, BINS - 1))
 
@@ -70,7 +71,7 @@ def tame(values: NDArray, size: int) -> NDArray:
 def _place(values: NDArray, edges: NDArray, codes: NDArray) -> None:
     for feature in range(len(values)):
         for row in range(values.shape[1]):
-            code, step = 0, BINS // 2
+            code, step = 0, (edges.shape[1] + 1) // 2
             while step:
                 code += step * (values[feature, row] > edges[feature, code + step - 1])
                 step //= 2
@@ -82,6 +83,19 @@ def to_bins(values: NDArray[np.float32], size: int) -> NDArray[np.uint8]:
     codes = np.empty(values.shape, np.uint8)
     _place(values, np.ascontiguousarray(_quantiles(values[:, :size], _EDGE_QUANTILES)), codes)
     return codes
+
+
+def to_fine_bins(values: NDArray, size: int) -> NDArray[np.uint8]:
+    """Up to 256 bins, of about equal counts among the first `size` values.
+
+    A targeting rule has a sharp threshold, and whoever shares a bin with it stays confounded.
+    """
+    values, count = values.astype(np.float32)[None], min(256, max(BINS, size // _ROWS_PER_BIN))
+    cuts = np.unique(_quantiles(values[:, :size], np.arange(1, count) / count))
+    edges, codes = np.full((1, 255), np.inf, np.float32), np.empty(values.shape, np.uint8)
+    edges[0, : len(cuts)] = cuts
+    _place(values, edges, codes)
+    return codes[0]
 
 
 def _deal(sample: Sample, folds: int, seed: int) -> NDArray[np.intp]:

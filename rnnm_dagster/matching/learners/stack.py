@@ -23,6 +23,7 @@ class Learned:
     additive: Additive
     observed: NDArray[np.float64]
     untreated: NDArray[np.float64]
+    in_sample: NDArray[np.float64]
     words: str
 
     @property
@@ -30,12 +31,6 @@ class Learned:
         """Whether the features that have no line of their own clearly matter together."""
         summed = len(self.features.codes) > MAX_LINES
         return summed and bool(self.additive.strength[-1] > _CLEAR_Z**2 * self.features.folds)
-
-    def in_sample(self) -> NDArray[np.float64]:
-        """`observed`, with the additive part averaged over all the folds' models."""
-        return (
-            self.observed - self.additive.observed + self.additive.in_every_fold(self.features).mean(axis=0)
-        )
 
 
 def learn(
@@ -46,13 +41,13 @@ def learn(
         first = fit_additive(features, target, flexible=False)
         features = with_remainder(features, first.terms, target.values - target.mean(first.observed))
     model = fit_additive(features, target, flexible)
-    observed, untreated, trees = model.observed, model.untreated, 0
+    observed, untreated, in_sample, trees = model.observed, model.untreated, model.observed, 0
     if flexible:
-        observed, untreated, trees = boost(features, target, model, hints, seed)
+        observed, untreated, in_sample, trees = boost(features, target, model, hints, seed)
     terms = model.terms
     parts = f"{len(terms.lines)} lines, {len(set(terms.curved))} curves, {len(terms.products)} products"
     words = f"{'logistic' if target.binary else 'linear'}: {parts}, {trees} trees"
-    return Learned(features, model, observed, untreated, words)
+    return Learned(features, model, observed, untreated, in_sample, words)
 
 
 def untreated_outcome(

@@ -4,16 +4,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtrc
+from scipy.special import chdtrc, erfc
 
 from ..threads import kernel, pieces, thread_map
 from .features import BINS, Features
 
 MAX_LINES = 1000
 _CURVES_PER_FEATURE = 8
-_MAX_CURVED = 24
+_MAX_CURVED = 48
 _MAX_PRODUCTS = 48
-_PRODUCT_CANDIDATES = 24
+_LIKELY_FACTORS = 24
+# Products of the other features are searched too, as far as this many rows times pairs allow.
+_PRODUCT_WORK = 2e8
 # The chance, in each search, of admitting a term that is only noise. The search sees every fold, so it has to
 # be strict for predictions to stay honestly out of sample.
 _FALSE_ALARMS = 0.2
@@ -115,7 +117,9 @@ def _clearest(chances: NDArray, most: int) -> NDArray[np.intp]:
 
 
 def _chance(squared_sum: NDArray, variance: NDArray) -> NDArray:
-    return chdtrc(1, np.divide(squared_sum, variance, out=np.zeros_like(variance), where=variance > 0))
+    return erfc(
+        np.sqrt(np.divide(squared_sum, 2 * variance, out=np.zeros_like(variance), where=variance > 0))
+    )
 
 
 def _add_lines(terms: Terms, features: Features, residual: NDArray) -> Terms:
@@ -169,18 +173,23 @@ def _add_curves(terms: Terms, features: Features, residual: NDArray) -> Terms:
 
 
 def _add_products(terms: Terms, features: Features, residual: NDArray, strength: NDArray) -> Terms:
-    strongest = Terms(np.sort(np.argsort(-strength, kind="stable")[:_PRODUCT_CANDIDATES]))
+    count = max(_LIKELY_FACTORS, min(256, int((2 * _PRODUCT_WORK / features.size) ** 0.5)))
+    strongest = Terms(np.argsort(-strength, kind="stable")[:count])
 
     def sums(piece: slice) -> NDArray:
         values = strongest.evaluate(features, piece)
         weighted = values * residual[piece]
-        return np.array([weighted @ values.T, weighted**2 @ values.T**2])
+        return np.array([weighted @ values.T, np.square(weighted, out=weighted) @ values.T**2])
 
     total, variance = np.sum(list(thread_map(sums, pieces(0, features.size, 8192))), axis=0, dtype=float)
     first, second = np.triu_indices(len(strongest), 1)
-    pairs = np.column_stack([strongest.lines[first], strongest.lines[second]])
+    pairs = np.sort(np.column_stack([strongest.lines[first], strongest.lines[second]]), axis=1)
     chances = _chance(total[first, second] ** 2, variance[first, second])
-    chances[(pairs[:, None] == terms.products).all(axis=2).any(axis=1)] = 1
+    # The likely pairs have nine tenths of the false alarms to themselves, however many others there are.
+    likely = second < _LIKELY_FACTORS
+    if not likely.all():
+        chances *= np.where(likely, likely.mean() / 0.9, (1 - likely.mean()) / 0.1)
+    chances[np.isin(pairs @ [len(strength), 1], terms.products @ [len(strength), 1])] = 1
     found = _clearest(chances, min(_MAX_PRODUCTS // 2, _MAX_PRODUCTS - len(terms.products)))
     return replace(terms, products=np.vstack([terms.products, pairs[found]]))
 
