@@ -29,7 +29,8 @@ def sort_levels(column: pd.Series, study: slice | NDArray, targeted: NDArray[np.
     labels = column.cat.categories.astype(str)
     codes = column.cat.codes.to_numpy().astype(np.int32) % (len(labels) + 1)  # missing values come last
     counts = np.bincount(codes[study], minlength=len(labels) + 1)
-    by_label = sorted(np.flatnonzero(counts[:-1] >= RARE_BELOW), key=lambda code: labels[code].casefold())
+    common = np.flatnonzero(counts[:-1] >= RARE_BELOW).tolist()
+    by_label = sorted(common, key=lambda code: labels[code].casefold())
     commonest = set(sorted(by_label, key=lambda code: -counts[code])[:MAX_LEVELS])
     flagged = [code for code in by_label if code in commonest]
     unflagged = counts > 0

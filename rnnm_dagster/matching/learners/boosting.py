@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..threads import pieces, thread_map
+from ..threads import thread_map
 from .additive import Additive, Target
 from .features import Features, to_fine_bins
 from .terms import Terms
@@ -46,13 +46,13 @@ class _Fold:
         self.table, self.index, self.own = table, index, np.flatnonzero(own)
         self.training = np.flatnonzero(~own[: len(index)]).astype(np.uint32)
         self.testing = self.own[self.own < len(index)]
-        self.untreated, self.as_untreated = untreated[self.own], table.take(self.own, axis=0)
-        self.as_untreated[:, 0] = 0
+        self.untreated, self.as_untreated = untreated[self.own], table.take(self.own, axis=1)
+        self.as_untreated[0] = 0
         self.generator = np.random.default_rng(seed)
 
     def advance(self, target: Target, bins: NDArray, rate: float) -> None:
         """Add a batch of trees."""
-        count, width = len(self.training), self.table.shape[1]
+        count, width = len(self.training), len(self.table)
         stride = max(2, min(8, count // _MIN_SAMPLE_ROWS))
         for _ in range(_TREES_PER_BATCH):
             picks = np.arange(0, count, stride)
@@ -71,19 +71,17 @@ class _Fold:
 def _table(
     features: Features, target: Target, model: Additive, hints: Sequence[NDArray]
 ) -> NDArray[np.uint8]:
-    """(rows, columns) of bins: the treatment, what trees build slowly, and the strongest features."""
+    """(columns, rows) of bins: the treatment, what trees build slowly, and the strongest features."""
     products = Terms(np.empty(0, np.intp), products=model.terms.products[:_MAX_PRODUCTS])
     built = [model.untreated, *hints, *products.evaluate(features, slice(0, len(features.slots)))]
     chosen = np.sort(np.argsort(-model.strength, kind="stable")[: _MAX_COLUMNS - 1 - len(built)])
     flags, numbers = np.split(chosen, [np.searchsorted(chosen, features.flags)])
     continuous = [*built, *(features.numbers[number] for number in numbers - features.flags)]
     each = thread_map if features.size > _MIN_SAMPLE_ROWS else map
-    bins = np.array(list(each(partial(to_fine_bins, size=features.size), continuous)))
-    table = np.zeros((len(features.slots), 1 + len(bins) + len(flags)), np.uint8)
-    table[features.n_control : features.size, 0] = target.by_arm
-    for piece in pieces(0, len(table), 8192):
-        table[piece, 1:] = np.vstack([bins[:, piece], features.codes[flags, piece]]).T
-    return table
+    treatment = np.zeros(len(features.slots), np.uint8)
+    treatment[features.n_control : features.size] = target.by_arm
+    binned = each(partial(to_fine_bins, size=features.size), continuous)
+    return np.array([treatment, *binned, *(features.codes[flag] for flag in flags)])
 
 
 def _gain(before: NDArray, after: NDArray) -> float:
@@ -96,7 +94,7 @@ def _ensemble(
     features: Features, target: Target, table: NDArray, start: Boosted, indices: NDArray, seed: int
 ) -> Boosted:
     """Add trees to `start`, and to its `indices` (folds, rows) in place."""
-    fold_of, bins = features.fold, table.max(axis=0).astype(np.uint32) + 1
+    fold_of, bins = features.fold, table.max(axis=1).astype(np.uint32) + 1
     folds = [
         _Fold(table, fold_of == number, index, start.untreated, [seed, 1, number])
         for number, index in enumerate(indices)
@@ -106,7 +104,7 @@ def _ensemble(
     kept, least, rate = start, target.losses(start.observed), _SLOW_RATE
     for trees in _TREES_PER_BATCH * np.arange(1, _MAX_BATCHES + 1):
         list(thread_map(partial(_Fold.advance, target=target, bins=bins, rate=rate), folds))
-        observed, untreated = np.empty(features.size), np.empty(len(table))
+        observed, untreated = np.empty(features.size), np.empty(len(fold_of))
         for fold in folds:
             observed[fold.testing], untreated[fold.own] = fold.index[fold.testing], fold.untreated
         losses = target.losses(observed)
@@ -144,7 +142,7 @@ def boost(
     if _gain(target.losses(additive.observed), target.losses(mended.observed)) < _CLEAR_Z:
         # In sample, trees that barely help would mostly memorise the smaller arm.
         return mended._replace(in_sample=additive.in_sample + mended.observed - additive.observed)
-    table[:, _ADDITIVE_COLUMN], indices[:] = 0, target.level
-    level = np.full(len(table), target.level)
+    table[_ADDITIVE_COLUMN], indices[:] = 0, target.level
+    level = np.full(len(features.slots), target.level)
     flat = Boosted(level[: features.size], level, level[: features.size], 0)
     return _blend(target, mended, _ensemble(features, target, table, flat, indices, seed))
