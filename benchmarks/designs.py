@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from rnnm_dagster.simulation.campaign import simulate_campaign, simulate_wide_campaign
 
@@ -105,6 +105,39 @@ def _smooth(x, intercept: float):
     return intercept + 0.8 * index, 2 * index + 0.5 * x[:, 0] ** 2 + np.sin(2 * x[:, 1]), 1 + 0.3 * x[:, 0]
 
 
+def rules(x):
+    """Two rules pick customers who would have done better anyway."""
+    a, b, c, d, e = x[:, :5].T
+    picked = ((a < -0.45) & (b > -0.2) & (c > -0.7)) | ((d > 0.25) & (e > 0.8))
+    return np.where(picked, 1.4, -1.7), 2.0 * picked + 0.3 * b, np.full(len(x), 0.3)
+
+
+def _hot_spots(x):
+    """A dozen small places on a map raise both the targeting and the outcome."""
+    places = np.random.default_rng(1).random((12, 2))
+    heat = 1.5 * np.exp(-np.sum((ndtr(x[:, None, :2]) - places) ** 2, axis=2) / 0.008).sum(axis=1)
+    return heat - 1.2, heat, np.full(len(x), 0.2)
+
+
+def stores(seed: int, rows: int = 10_000, count: int = 400) -> Draw:
+    """Better stores target more of their customers."""
+    rng = np.random.default_rng(seed)
+    store, age = rng.integers(count, size=rows), rng.standard_normal(rows)
+    quality = rng.standard_normal(count)[store]
+    t = rng.random(rows) < expit(0.7 * quality + 0.5 * age - 0.5)
+    x = pd.DataFrame({"age": age, "store": pd.Categorical(store)})
+    return _draw(x, t, 0.5 * quality + age + 0.2 * t + rng.standard_normal(rows), 0.2)
+
+
+def kang_schafer(seed: int) -> Draw:
+    """Kang and Schafer (2007), with an effect of 10: the confounders are seen only through distortions."""
+    rng = np.random.default_rng(seed)
+    a, b, c, d = rng.standard_normal((4, 1000))
+    x = np.column_stack([np.exp(a / 2), b * expit(-a) + 10, (a * c / 25 + 0.6) ** 3, (b + d + 20) ** 2])
+    t = rng.random(1000) < expit(-a + 0.5 * b - 0.25 * c - 0.1 * d)
+    return _draw(x, t, 210 + 27.4 * a + 13.7 * (b + c + d) + 10 * t + rng.standard_normal(1000), 10.0)
+
+
 @cache
 def _population_att(world: Callable, width: int) -> float:
     odds, _, effect = world(np.random.default_rng(2**31).standard_normal((400_000, width)))
@@ -138,4 +171,8 @@ def designs(data: Path | None) -> dict[str, Callable[[int], Draw]]:
         "many_weak": partial(synthetic, world=partial(_smooth, intercept=-0.4), rows=2000, width=100),
         "few_treated": partial(synthetic, world=partial(_smooth, intercept=-4.0), rows=3000, width=20),
         "few_controls": partial(synthetic, world=partial(_smooth, intercept=3.2), rows=3000, width=20),
+        "rules": partial(synthetic, world=rules, rows=5000, width=15),
+        "stores": stores,
+        "hot_spots": partial(synthetic, world=_hot_spots, rows=10_000, width=5),
+        "kang_schafer": kang_schafer,
     }

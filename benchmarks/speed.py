@@ -8,7 +8,7 @@ import argparse
 import os
 from collections.abc import Callable
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
 from time import perf_counter
 
 import faiss
@@ -18,6 +18,7 @@ from pykdtree.kdtree import KDTree
 from scipy.spatial import cKDTree
 from sklearn.neighbors import NearestNeighbors
 
+from benchmarks.designs import designs
 from benchmarks.draws import print_row
 from benchmarks.peer import double_ml
 from rnnm_dagster import estimate
@@ -61,6 +62,12 @@ def seconds(work: Callable, patience: float = 2.0) -> float:
 def wide(rows: int, **scenario) -> tuple[pd.DataFrame, dict]:
     made = simulate_wide_campaign(customers=rows, seed=1, **scenario)
     return made.frame, {"treatment": "exposed", "outcome": "converted", "covariates": made.covariates}
+
+
+def ruled(rows: int) -> tuple[pd.DataFrame, dict]:
+    """Few covariates, which suits the peer, and both scores need all their trees."""
+    draw = designs(None)["rules"](1, rows=rows)
+    return draw.frame, draw.columns
 
 
 def search(rows: int) -> list:
@@ -132,12 +139,14 @@ def main() -> None:
         for rows in options.rows:
             print_row(search(rows))
     if "peer" in options.sections:
-        print_row(["rows", "DoubleML, s", "guided, s", "ratio"], header=True)
-        for rows in options.rows:
-            frame, columns = wide(rows)
+        print_row(["campaign", "rows", "DoubleML, s", "guided, s", "ratio"], header=True)
+        for (name, make), rows in product(
+            {"209 flags": wide, "15 numbers, rules": ruled}.items(), options.rows
+        ):
+            frame, columns = make(rows)
             theirs = seconds(partial(double_ml, frame, **columns, threads=-1))
             ours = seconds(partial(estimate, frame, **columns))
-            print_row([f"{rows:,}", theirs, ours, theirs / ours])
+            print_row([name, f"{rows:,}", theirs, ours, theirs / ours])
     if "methods" in options.sections:
         print_row(["rows", *METHODS], header=True)
         for rows in options.rows:

@@ -11,8 +11,6 @@ from .comparison import Match
 from .methods.method import Study
 from .variance import Uncertainty, uncertainty
 
-_SPARSE = 0.8
-
 
 @dataclass(frozen=True)
 class Pooled:
@@ -41,7 +39,7 @@ def pool(study: Study, matches: Iterable[Match]) -> list[Pooled]:
             level=None if predicted is None else predicted[outcome, : sample.size],
             clusters=None if sample.clusters is None else sample.clusters[: sample.size],
             known=None if match.variances is None else match.variances[outcome],
-            sparse=bool(np.mean(sample.values[outcome, : sample.size] == 0) > _SPARSE),
+            event_rate=float(np.mean(sample.values[outcome, : sample.size] != 0)),
         )
         pooled.append(Pooled(float(np.median(each)), each, weights, spread))
     return pooled

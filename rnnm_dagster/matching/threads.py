@@ -34,6 +34,17 @@ def steady_blas() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def in_place(small: bool) -> Iterator[None]:
+    """Keep `small` work on this thread: it is mostly Python, and threads would only fight for the GIL."""
+    before = getattr(_state, "in_place", False)
+    _state.in_place = before or small
+    try:
+        yield
+    finally:
+        _state.in_place = before
+
+
 def thread_count() -> int:
     """All cores, or `NUMBA_NUM_THREADS`."""
     return int(vars(numba.config)["NUMBA_NUM_THREADS"])
@@ -43,10 +54,10 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     """`map` on all cores: in order, and only a few results ahead of its reader. Nested calls run in place."""
     todo = list(items)
     threads = min(thread_count(), len(todo))
-    if threads < 2 or getattr(_state, "is_worker", False):
+    if threads < 2 or getattr(_state, "in_place", False):
         yield from map(work, todo)
         return
-    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_state, "is_worker", True))
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_state, "in_place", True))
     try:
         running: deque[Future[Any]] = deque()
         for item in todo:

@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-# An arm's own spread is trusted in full from this many events, and not at all below a quarter of them.
+_SPARSE_RATE = 0.2
+# An arm's own spread is trusted in full from this many events, or this many of the large values that make up
+# most of the spread, and not at all below a quarter of them.
 _ENOUGH_EVENTS = 20
-_ENOUGH_IF_DENSE = 5
+_ENOUGH_LARGE, _ENOUGH_LARGE_IF_SPARSE = 5, 2
 _ROWS_PER_BAND = 400
 _MAX_BANDS = 8
 
@@ -56,14 +58,14 @@ def uncertainty(
     level: NDArray | None = None,
     clusters: NDArray | None = None,
     known: float | None = None,
-    sparse: bool = False,
+    event_rate: float = 1.0,
 ) -> Uncertainty:
     """Σ ψ², with ψ a customer's share of its arm's weight times its centred residual.
 
     With rare conversions or heavy tails, an arm's own sum rests on a few customers, and is smallest just when
     the estimate is furthest off. It is then raised towards what the residuals of both arms would give. A
-    `known` variance from a method's own formula replaces the plain sum, and is raised only for a `sparse`
-    outcome.
+    `known` variance from a method's own formula replaces the plain sum, and is raised only for a sparse
+    outcome. `event_rate` is the share of outcomes that are not zero.
     """
     shares, centred = signed_shares(weights, n_control), residuals.copy()
     arms = (slice(n_control), slice(n_control, None))
@@ -79,10 +81,12 @@ def uncertainty(
     kurtosis = np.mean((centred / centred.std()) ** 4)
     own = np.array([contributions[arm] @ contributions[arm] for arm in arms])
     shortfall = np.maximum([usual[arm].sum() for arm in arms] - own, 0)
-    events = np.array([effective_size(shares[arm] ** 2) for arm in arms]) / kurtosis
-    raised = shortfall * np.interp(
-        events / (_ENOUGH_EVENTS if sparse else _ENOUGH_IF_DENSE), [0.25, 1], [1, 0]
-    )
+    sparse = event_rate < _SPARSE_RATE
+    each = 1 / kurtosis / _ENOUGH_LARGE
+    if sparse:
+        each = min(event_rate / _ENOUGH_EVENTS, 1 / kurtosis / _ENOUGH_LARGE_IF_SPARSE)
+    trust = each * np.array([effective_size(shares[arm] ** 2) for arm in arms])
+    raised = shortfall * np.interp(trust, [0.25, 1], [1, 0])
     if known is not None and not sparse:
         raised[:] = 0
     variance = (own.sum() if known is None else known) + raised.sum()

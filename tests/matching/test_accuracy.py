@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.designs import designs
+from benchmarks.designs import designs, rules
 from rnnm_dagster import estimate, pseudo_treated
 from rnnm_dagster.simulation.campaign import simulate_wide_campaign
 
@@ -51,6 +51,27 @@ def test_many_weak_confounders_are_not_dropped(run, width, sound):
     assert found.naive_att > 1.7
     assert found.att == pytest.approx(1, abs=0.06 if sound else 0.2)
     assert found.withheld is None if sound else "Many small gaps" in found.withheld
+
+
+def test_targeting_by_rules_leaves_little_bias(run):
+    rng = np.random.default_rng(0)
+    x, noise = rng.standard_normal((15_000, 15)), rng.standard_normal(15_000)
+    odds, untreated, effect = rules(x)
+    t = rng.logistic(size=15_000) < odds
+    found = run(pd.DataFrame(x).add_prefix("x").assign(t=t, y=untreated + effect * t + noise), projections=3)
+    luck = noise[t].mean() - np.average(noise[~t], weights=found.weights[~t])
+    assert found.naive_att > 1.3
+    assert found.att - luck == pytest.approx(effect[0], abs=0.05)
+
+
+def test_a_product_of_two_features_that_do_nothing_alone_is_found(run):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((5000, 100))
+    product = x[:, 57] * x[:, 91]
+    t = rng.logistic(size=5000) < 0.7 * product
+    found = run(pd.DataFrame(x).add_prefix("x").assign(t=t, y=product + t + rng.standard_normal(5000)))
+    assert found.naive_att > 1.4
+    assert found.att == pytest.approx(1, abs=0.1)
 
 
 def test_an_arm_without_conversions_is_not_taken_for_certain(run, campaign):

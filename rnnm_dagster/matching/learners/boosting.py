@@ -77,10 +77,9 @@ def _table(
     chosen = np.sort(np.argsort(-model.strength, kind="stable")[: _MAX_COLUMNS - 1 - len(built)])
     flags, numbers = np.split(chosen, [np.searchsorted(chosen, features.flags)])
     continuous = [*built, *(features.numbers[number] for number in numbers - features.flags)]
-    each = thread_map if features.size > _MIN_SAMPLE_ROWS else map
     treatment = np.zeros(len(features.slots), np.uint8)
     treatment[features.n_control : features.size] = target.by_arm
-    binned = each(partial(to_fine_bins, size=features.size), continuous)
+    binned = thread_map(partial(to_fine_bins, size=features.size), continuous)
     return np.array([treatment, *binned, *(features.codes[flag] for flag in flags)])
 
 
