@@ -61,7 +61,7 @@ def pseudo_treated(
         control=control,
     )
     groups = _populations(customers)
-    table = customers.covariates.assign(**{_OUTCOME: customers.outcomes.iloc[:, 0].to_numpy()})
+    table = customers.covariates.copy().assign(**{_OUTCOME: customers.outcomes.iloc[:, 0].to_numpy()})
     columns: dict[str, Any] = {
         "treatment": _TREATED,
         "outcome": _OUTCOME,

@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from .learners.additive import Target
 from .learners.balancing import rebalance
+from .learners.boosting import Boosted
 from .learners.features import arrange
 from .learners.stack import learn, untreated_outcome
 from .sample import Sample
 
 _FOLDS = 5
 _LOGIT_REACH = 12.0
+# In simulations of irregular outcomes, the bias was between half and five times the product in `_doubt`.
+_BIAS_PER_PRODUCT = 1.5
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Scores:
     untreated: NDArray[np.float64] | None  # (names, slots): μ0, in the outcome's unit
     trust: NDArray[np.float64]  # for each outcome, the propensity's weight in a guided projection
     diffuse: list[bool]  # for each outcome, whether features too weak to model one by one confound it
+    doubt: NDArray[np.float64]  # for each outcome, the likely size of the bias from what both scores missed
     summary: pd.DataFrame  # score, model, fit
 
     def subset(self, outcome: int, slots: NDArray) -> "Scores":
@@ -35,6 +39,7 @@ class Scores:
             untreated,
             self.trust[[outcome]],
             [self.diffuse[outcome]],
+            self.doubt[[outcome]],
             self.summary,
         )
 
@@ -49,6 +54,18 @@ def _explained(seen: NDArray, expected: NDArray) -> float:
     return float(1 - np.mean((seen - expected) ** 2) / seen.var()) if np.ptp(seen) else 0.0
 
 
+def _doubt(propensity: Boosted, untreated: NDArray, wobble: float) -> float:
+    """A doubly robust estimate's bias is the covariance of the two scores' errors.
+
+    Smooth models err by chance, independently. Trees fall short of the same peaks and edges in both scores.
+    So take each error to be as large as the folds' disagreement, and as correlated as the scores are.
+    """
+    if not (np.ptp(untreated) and np.ptp(propensity.observed)):
+        return 0.0
+    alike = abs(np.corrcoef(propensity.observed, untreated)[0, 1])
+    return float(_BIAS_PER_PRODUCT * alike * wobble * propensity.disagreement**0.5)
+
+
 def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
     """The fit in the summary is out of fold: the propensity's AUC, and each outcome's R² among controls."""
     features = arrange(sample, _FOLDS, seed)
@@ -61,18 +78,22 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
 
     treated = (np.arange(sample.size) >= sample.n_control).astype(float)
     model = learn(features, Target(treated, binary=True, by_arm=False), seed, flexible=with_outcomes)
-    propensity = targeting = by_slot(model.observed)
+    propensity = targeting = by_slot(model.fitted.observed)
     summary = [("propensity", model.words, _area_under_curve(propensity, sample.n_control))]
-    untreated, diffuse = None, [False] * len(sample.names)
+    untreated, diffuse, doubt = None, [False] * len(sample.names), np.zeros(len(sample.names))
     if with_outcomes:
-        targeting = rebalance(sample.study, by_slot(model.in_sample), sample.n_control).astype(np.float32)
+        targeting = rebalance(sample.study, by_slot(model.fitted.in_sample), sample.n_control).astype(
+            np.float32
+        )
         untreated = np.empty_like(sample.values)
         for outcome, (name, values) in enumerate(zip(sample.names, sample.values, strict=True)):
-            untreated[outcome, features.slots], fitted = untreated_outcome(
-                features, values[compared], model.untreated, seed
+            untreated[outcome, features.slots], wobble, learned = untreated_outcome(
+                features, values[compared], model.fitted.untreated, seed
             )
             fit = _explained(values[controls], untreated[outcome, controls])
-            summary.append((name, fitted.words if fitted else "constant", fit))
-            diffuse[outcome] = bool(fitted and fitted.diffuse and model.diffuse)
+            summary.append((name, learned.words if learned else "constant", fit))
+            diffuse[outcome] = bool(learned and learned.diffuse and model.diffuse)
+            if learned and learned.fitted.irregular:
+                doubt[outcome] = _doubt(model.fitted, untreated[outcome, compared], wobble)
     frame = pd.DataFrame(summary, columns=["score", "model", "fit"])
-    return Scores(propensity, targeting, untreated, np.ones(len(sample.names)), diffuse, frame)
+    return Scores(propensity, targeting, untreated, np.ones(len(sample.names)), diffuse, doubt, frame)

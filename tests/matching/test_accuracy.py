@@ -64,6 +64,13 @@ def test_targeting_by_rules_leaves_little_bias(run):
     assert found.att - luck == pytest.approx(effect[0], abs=0.05)
 
 
+def test_an_irregular_outcome_widens_the_interval_in_its_own_unit(run):
+    frame = designs(None)["hot_spots"](0).frame
+    found, in_cents = (run(frame.assign(y=frame["y"] * unit), projections=1) for unit in (1, 100))
+    assert 1.1 < found.se / np.linalg.norm(found.contributions) < 2
+    assert in_cents.se == pytest.approx(100 * found.se)
+
+
 def test_a_product_of_two_features_that_do_nothing_alone_is_found(run):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((5000, 100))

@@ -35,6 +35,8 @@ class Boosted(NamedTuple):
     untreated: NDArray[np.float64]  # out of fold, as if untreated
     in_sample: NDArray  # in each row's own arm, the mean of all the folds' models
     trees: int
+    disagreement: float = 0.0  # the variance between the folds' models, in the mean row
+    irregular: bool = False  # the trees clearly found what the additive model missed
 
 
 class _Fold:
@@ -113,7 +115,10 @@ def _ensemble(
             kept, least = Boosted(observed, untreated, indices.mean(axis=0), int(trees)), losses
         elif not kept.trees or trees > kept.trees + _TREES_PER_BATCH:
             break
-    return kept
+    some = indices[:, :: max(1, features.size // _MIN_SAMPLE_ROWS)].astype(float)
+    return kept._replace(
+        disagreement=float((target.mean(some) if target.by_arm else some).var(axis=0).mean())
+    )
 
 
 def _blend(target: Target, first: Boosted, second: Boosted) -> Boosted:
@@ -121,7 +126,8 @@ def _blend(target: Target, first: Boosted, second: Boosted) -> Boosted:
     losses = [target.losses(first.observed + share * (second.observed - first.observed)) for share in shares]
     share = shares[np.argmin(np.sum(losses, axis=1))]
     observed, untreated, in_sample = (a + share * (b - a) for a, b in zip(first[:3], second[:3], strict=True))
-    return Boosted(observed, untreated, in_sample, first.trees + second.trees)
+    disagreement = (first.disagreement + second.disagreement) / 2
+    return Boosted(observed, untreated, in_sample, first.trees + second.trees, disagreement, irregular=True)
 
 
 def boost(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .additive import Additive, Target, fit_additive
-from .boosting import boost
+from .boosting import Boosted, boost
 from .features import Features, tame
 from .remainder import with_remainder
 from .terms import MAX_LINES
@@ -17,13 +17,9 @@ _CLEAR_Z = 4
 
 @dataclass(frozen=True)
 class Learned:
-    """Out-of-fold indices by row of the features: in each row's own arm, and as if untreated."""
-
     features: Features
     additive: Additive
-    observed: NDArray[np.float64]
-    untreated: NDArray[np.float64]
-    in_sample: NDArray[np.float64]
+    fitted: Boosted
     words: str
 
     @property
@@ -41,22 +37,21 @@ def learn(
         first = fit_additive(features, target, flexible=False)
         features = with_remainder(features, first.terms, target.values - target.mean(first.observed))
     model = fit_additive(features, target, flexible)
-    observed, untreated, in_sample, trees = model.observed, model.untreated, model.observed, 0
-    if flexible:
-        observed, untreated, in_sample, trees = boost(features, target, model, hints, seed)
+    lines = Boosted(model.observed, model.untreated, model.observed, 0)
+    fitted = boost(features, target, model, hints, seed) if flexible else lines
     terms = model.terms
     parts = f"{len(terms.lines)} lines, {len(set(terms.curved))} curves, {len(terms.products)} products"
-    words = f"{'logistic' if target.binary else 'linear'}: {parts}, {trees} trees"
-    return Learned(features, model, observed, untreated, in_sample, words)
+    words = f"{'logistic' if target.binary else 'linear'}: {parts}, {fitted.trees} trees"
+    return Learned(features, model, fitted, words)
 
 
 def untreated_outcome(
     features: Features, values: NDArray, propensity: NDArray, seed: int
-) -> tuple[NDArray, Learned | None]:
-    """μ0 for each row of the features, and the model, unless the outcome is constant."""
+) -> tuple[NDArray, float, Learned | None]:
+    """μ0 for each row of the features, its standard deviation between folds, and the model, if any."""
     low, high = values.min(), values.max()
     if low == high:
-        return np.full(len(features.slots), low), None
+        return np.full(len(features.slots), low), 0.0, None
     # Rounded, so that the learners see the same numbers whatever the outcome's unit.
     unit = ((values - low) / (high - low)).astype(np.float32).astype(float)
     binary = bool(np.all((unit == 0) | (unit == 1)))
@@ -66,5 +61,5 @@ def untreated_outcome(
         centre, spread = unit.mean(), unit.std()
     target = Target((unit - centre) / spread, binary, by_arm=True)
     model = learn(features, target, seed, hints=[propensity])
-    predicted = np.clip(centre + spread * target.mean(model.untreated), -0.5, 1.5)
-    return low + (high - low) * predicted, model
+    predicted = np.clip(centre + spread * target.mean(model.fitted.untreated), -0.5, 1.5)
+    return low + (high - low) * predicted, (high - low) * spread * model.fitted.disagreement**0.5, model
