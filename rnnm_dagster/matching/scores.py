@@ -15,8 +15,6 @@ from .sample import Sample
 
 _FOLDS = 5
 _LOGIT_REACH = 12.0
-# In simulations of irregular outcomes, the bias was between half and five times the product in `_doubt`.
-_BIAS_PER_PRODUCT = 1.5
 
 
 @dataclass(frozen=True)
@@ -59,11 +57,12 @@ def _doubt(propensity: Boosted, untreated: NDArray, wobble: float) -> float:
 
     Smooth models err by chance, independently. Trees fall short of the same peaks and edges in both scores.
     So take each error to be as large as the folds' disagreement, and as correlated as the scores are.
+    In simulations the bias was between half and five times that.
     """
     if not (np.ptp(untreated) and np.ptp(propensity.observed)):
         return 0.0
     alike = abs(np.corrcoef(propensity.observed, untreated)[0, 1])
-    return float(_BIAS_PER_PRODUCT * alike * wobble * propensity.disagreement**0.5)
+    return float(alike * wobble * propensity.disagreement**0.5)
 
 
 def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:

@@ -67,7 +67,7 @@ def test_targeting_by_rules_leaves_little_bias(run):
 def test_an_irregular_outcome_widens_the_interval_in_its_own_unit(run):
     frame = designs(None)["hot_spots"](0).frame
     found, in_cents = (run(frame.assign(y=frame["y"] * unit), projections=1) for unit in (1, 100))
-    assert 1.1 < found.se / np.linalg.norm(found.contributions) < 2
+    assert 1.05 < found.se / np.linalg.norm(found.contributions) < 2
     assert in_cents.se == pytest.approx(100 * found.se)
 
 
