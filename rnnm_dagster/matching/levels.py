@@ -1,8 +1,8 @@
 """How each level of a category, such as a store or a postcode, is adjusted for.
 
 The commonest get a flag. Others enter by the share of their customers who were targeted: levels with the
-same share mix their treated and controls in the same proportion, so matching on it balances them all
-(Arkhangelsky and Imbens 2024). The smallest would often have no control, and can only be checked.
+same share mix their treated and controls in the same proportion, so matching on it balances them all. The
+smallest would often have no control, and can only be checked.
 """
 
 from dataclasses import dataclass
