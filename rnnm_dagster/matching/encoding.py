@@ -50,10 +50,8 @@ def _encode_category(
         _flag(name, f"{name} = {labels[code]}", "level", codes == code, study) for code in levels.flagged
     ]
     if levels.pooled:
-        rare, note = (
-            np.isin(codes, [*levels.flagged, -1], invert=True),
-            f"{levels.pooled:,} rare levels, pooled",
-        )
+        rare = np.isin(codes, [*levels.flagged, -1], invert=True)
+        note = f"{levels.pooled:,} rare levels, pooled"
         flags.append(_flag(name, f"{name} = (rare)", "level", rare, study, note))
     if (codes[study] < 0).any() or not flags:
         flags.append(_flag(name, f"{name} is missing", "missing", codes < 0, study))

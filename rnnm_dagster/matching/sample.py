@@ -127,8 +127,9 @@ def prepare(customers: Customers) -> Sample:
     measured = [*customers.outcomes.items(), *customers.placebo.items()]
     values = np.array([column.to_numpy(float) for _, column in measured])
     rows = np.tile(order.astype(np.int32), (len(values), 1))
-    groups = (_group_numbers(customers.covariates.filter(list(small))), _group_numbers(customers.segments))
-    others = [label for label in (groups[0], customers.ghost, groups[1]) if label is not None]
+    levels = _group_numbers(customers.covariates.filter(list(small)))
+    segments = _group_numbers(customers.segments)
+    others = [label for label in (levels, customers.ghost, segments) if label is not None]
     for outcome, slots in zip(values, rows, strict=True):
         sort_keys = [label[order[tied]] for label in (*others, outcome)]
         slots[tied] = order[tied][np.lexsort([*sort_keys, keys[tied]])]

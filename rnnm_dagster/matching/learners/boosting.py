@@ -66,8 +66,9 @@ class _Fold:
             mass = np.maximum(mean * (1 - mean), 1e-6) if target.binary else np.ones_like(mean)
             pull = (target.values[rows] - mean).astype(np.float32)
             *splits, steps = grow_tree(self.table, bins, rows, columns.astype(np.uint32), pull, mass)
-            add_tree(self.table, *splits, rate * steps, self.index)
-            add_tree(self.as_untreated, *splits, rate * steps, self.untreated)
+            tree = (*splits, rate * steps)
+            add_tree(self.table, *tree, self.index)
+            add_tree(self.as_untreated, *tree, self.untreated)
 
 
 def _table(
