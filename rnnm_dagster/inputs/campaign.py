@@ -12,7 +12,7 @@ from rnnm_dagster.matching.options import Options
 
 _NOT_ABOUT_READING = {
     *("attributes", "cost", "conversion", "revenue", "margin", "value_per_conversion"),
-    *("holdout_share", "control_is_offer"),
+    *("holdout_share", "holdout_scope", "control_is_offer"),
 }
 
 

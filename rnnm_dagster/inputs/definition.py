@@ -78,6 +78,9 @@ class Definition(Spelling):
     holdout_share: float | None = Field(
         default=None, gt=0, lt=1, description="The share meant to be withheld."
     )
+    holdout_scope: Literal["campaign", "global"] | None = Field(
+        default=None, description="What the holdout was withheld from. Unless set, the ids decide."
+    )
     ghost: Text | None = Field(default=None, description="The column marking who would have been exposed.")
     cluster: Text | None = Field(default=None, description="The household or store, for clustered errors.")
     exact: Names = Field(default=(), description="Columns on which a match must agree exactly.")

@@ -18,6 +18,10 @@ CAMPAIGNS = Table(
         number("margin", "The share of revenue that is profit."),
         number("value_per_conversion", "The revenue that a conversion brings."),
         number("holdout_share", "The share of the audience that was meant to be withheld."),
+        text(
+            "holdout_scope",
+            "`campaign` or `global`, where campaigns.yaml says what its holdout was kept from.",
+        ),
         flag("control_is_offer", "The controls got another offer, not nothing."),
         text("attributes", "What its bias may depend on, as JSON."),
         text("options", "The estimator's settings, as JSON."),
