@@ -8,6 +8,7 @@ import pandas as pd
 
 from .customers import Customers
 from .inputs.loading import customers_from_frame
+from .inputs.wording import showing_values
 from .matching import stages
 from .matching.comparison import Match
 from .matching.options import Options
@@ -51,6 +52,7 @@ def estimate_customers(
     }
 
 
+@showing_values()
 def estimate(
     frame: pd.DataFrame,
     *,

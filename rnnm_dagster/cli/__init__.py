@@ -11,6 +11,7 @@ import typer
 from rnnm_dagster.cli import estimate, homes, outputs, refresh, ui
 from rnnm_dagster.cli.terminal import complain
 from rnnm_dagster.errors import RnnmError
+from rnnm_dagster.inputs.wording import showing_values
 
 # Rich tracebacks are off because they can print local variables, and so customer rows.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,9 +21,11 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (refresh.refresh, ui.ui, estimate.estimate),
     "Read the results": (outputs.results, outputs.report, outputs.plan, outputs.export, outputs.audit),
 }
+# These store no message, so theirs may quote a customer's value.
+_SHOWING_VALUES = (homes.init, homes.validate, estimate.estimate)
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(rich_help_panel=panel)(showing_values(command in _SHOWING_VALUES)(command))
 
 
 def _show_version(wanted: bool) -> None:

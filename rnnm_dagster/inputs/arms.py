@@ -13,7 +13,7 @@ from rnnm_dagster.inputs.definition import Definition
 from rnnm_dagster.inputs.figures import NO, YES
 from rnnm_dagster.inputs.labels import read_labels
 from rnnm_dagster.inputs.reader import Reader
-from rnnm_dagster.inputs.wording import counted, did_you_mean, fold, listing, quote
+from rnnm_dagster.inputs.wording import Cell, counted, did_you_mean, fold, if_shown, listing, quote
 
 Mask = NDArray[np.bool_]
 # A column with more values than this holds no arms, and its values may be customers' details.
@@ -47,7 +47,7 @@ class _Groups:
                 self.labels, self.codes = ["0", "1"], ones.view(np.int8)
             else:
                 labels = read_labels(cells)
-                self.labels, self.codes = list(labels.categories), labels.codes
+                self.labels, self.codes = list(map(Cell, labels.categories)), labels.codes
         if len(self.labels) > _MOST_ARMS:
             raise self.error(f"has {len(self.labels):,} values, too many for groups. Name another column")
         self._all_flags = all(_plain(label) in YES + NO for label in self.labels)
@@ -103,7 +103,10 @@ def read_arms(reader: Reader, definition: Definition, positions: dict[str, int])
     other_arms = groups.named(~treated & ~control & ~holdout)
     others = groups.where(*other_arms)
     if other_arms:
-        notes.append(f"Left out {counted(int(others.sum()), 'row')} of other arms: {listing(other_arms)}.")
+        which = if_shown(
+            f": {listing(other_arms)}", f", the first on {reader.rows.place(int(others.argmax()))}"
+        )
+        notes.append(f"Left out {counted(int(others.sum()), 'row')} of other arms{which}.")
     holdout = holdout & ~others
     randomised = definition.randomised
     if not (treated & ~holdout).any():
@@ -155,7 +158,7 @@ def _compared(groups: _Groups, definition: Definition, audience: Mask) -> tuple[
         if len(rest) > 1:
             raise groups.error(f"has {listing(rest)} besides {quote(given[side])}. Set `{other}` to one")
         masks[other] = groups.where(*rest)
-        given[other] = rest[0] if rest else "holdout"
+        given[other] = if_shown(rest[0], "the other label") if rest else "holdout"
     return masks["treated"], masks["control"], f"{quote(given['treated'])} against {quote(given['control'])}"
 
 

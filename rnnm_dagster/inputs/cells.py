@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rnnm_dagster.inputs.wording import quote
+from rnnm_dagster.inputs.wording import Cell, quote
 
 # Words for "no value". The second lot can also be real labels (NA is Namibia), so categories keep them.
 BLANKS = ("", "null", "(null)", "nan", "nat", "n/a", "#n/a", "<na>", "\\n")
@@ -55,9 +55,9 @@ class Text:
         return to_numpy(pc.is_in(pc.ascii_lower(self.values), pa.array(words, self.values.type)))
 
     def first(self, marked: NDArray[np.bool_]) -> tuple[int, str]:
-        """The first row whose value is marked, and that value in quotes."""
+        """The first row whose value is marked, and that value for a message: in quotes, or hidden."""
         row = int(marked[self.codes].argmax())
-        return row, quote(self.values[int(self.codes[row])].as_py())
+        return row, quote(Cell(self.values[int(self.codes[row])].as_py()))
 
 
 Cells = NDArray[Any] | Text

@@ -13,8 +13,9 @@ from types import ModuleType
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs import formats, limits
 from rnnm_dagster.inputs.cells import Cells
+from rnnm_dagster.inputs.header import expected_in
 from rnnm_dagster.inputs.table import Request, Rows, Table
-from rnnm_dagster.inputs.wording import did_you_mean
+from rnnm_dagster.inputs.wording import Cell, did_you_mean
 
 
 @cache
@@ -56,7 +57,9 @@ def open_file(path: Path, request: Request) -> Table:
 
         return replace(rows, column=column)
 
-    return replace(table, read=read)
+    # In a file with no header, the names are the first customer's values. One match could be chance.
+    doubtful = expected_in(table.names, request.expected) < min(2, len(request.expected))
+    return replace(table, read=read, names=list(map(Cell, table.names)) if doubtful else table.names)
 
 
 def hash_file(path: Path, label: str) -> str:

@@ -29,7 +29,7 @@ from rnnm_dagster.inputs.definition import Spelling
 from rnnm_dagster.inputs.figures import Figures, read_flags, read_numbers, read_plain
 from rnnm_dagster.inputs.labels import read_labels
 from rnnm_dagster.inputs.table import Rows, Table
-from rnnm_dagster.inputs.wording import counted, quote
+from rnnm_dagster.inputs.wording import counted, if_shown, quote
 
 T = TypeVar("T")
 Typed: TypeAlias = NDArray[Any] | pd.Categorical
@@ -105,9 +105,9 @@ class Reader:
         amounts = filled.sum() > _FEW and _mostly(matches(text.values, _AMOUNT), filled, text, share=0.9)
         if amounts or _mostly(figures.numeric, filled, text):
             numbers = self._settled(figures.read, self.spelling.decimal, lambda: self._decimal)
-            # The digits are hidden, since what is understood gets stored and published.
+            # Without its digits, so that campaigns which are written alike are described alike.
             spelling = re.sub(r"\d", "9", text.first(filled)[1])
-            return _finite(narrow(numbers)[text.codes]), f"written like {spelling}"
+            return _finite(narrow(numbers)[text.codes]), if_shown(f"written like {spelling}")
         return read_labels(text), ""
 
     def _numbers(self, cells: Cells) -> NDArray[Any]:

@@ -15,6 +15,7 @@ from rnnm_dagster.inputs import limits
 from rnnm_dagster.inputs.cells import Cells, from_arrow, from_values
 from rnnm_dagster.inputs.header import tidy
 from rnnm_dagster.inputs.table import Rows, Table
+from rnnm_dagster.inputs.wording import HIDDEN, if_shown
 
 _BATCH_VALUES = 500_000
 _CONNECT_SECONDS = 20
@@ -26,21 +27,27 @@ _Piece: TypeAlias = pa.Array | Sequence[Any]
 def run_query(query: str, url_env: str, label: str) -> Table:
     """Run the query in a transaction that is never committed, and read-only where the database allows."""
     url = _url(url_env, label)
-    problem = f"cannot connect to the database in {url_env}"
+    connected = False
     try:
         timeout = {"connect_timeout": _CONNECT_SECONDS} if url.get_backend_name() == "postgresql" else {}
         with sa.create_engine(url, poolclass=sa.NullPool, connect_args=timeout).connect() as connection:
-            problem = "the query failed"
+            connected = True
             if url.get_backend_name() == "sqlite":
                 connection.exec_driver_sql("PRAGMA query_only = ON")
             connection.execution_options(stream_results=True, no_parameters=True, postgresql_readonly=True)
             return _collect(connection.exec_driver_sql(query.strip().rstrip(";")), label)
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except (ImportError, sa.exc.NoSuchModuleError):
         cause = "its driver is not installed. For PostgreSQL, install psycopg[binary]"
-    except (sa.exc.SQLAlchemyError, ValueError, TypeError) as error:
-        cause = _without_secrets(str(getattr(error, "orig", error)), url)
+    except Exception as error:  # Drivers raise errors of their own, which SQLAlchemy does not wrap.
+        original = getattr(error, "orig", None) or error
+        kind = type(original).__name__
+        cause = _without_secrets(str(original), url) or kind
+        if connected:
+            # Once the database has seen rows, its message may quote one anywhere.
+            cause = if_shown(cause, f"{kind}: {HIDDEN}")
+    problem = "the query failed" if connected else f"cannot connect to the database in {url_env}"
     # Raised out here, so that the driver's error, which may quote the URL, is not chained to it.
     raise InputError(f"{label}: {problem}: {cause}.")
 
@@ -67,8 +74,6 @@ def _url(url_env: str, label: str) -> sa.URL:
 def _without_secrets(message: str, url: sa.URL) -> str:
     line = message.strip().partition("\n")[0]
     line = re.sub(r"(connection to server (at|on) .*? failed: *)|(connection failed: *)", "", line)
-    # A failed cast quotes a customer's value.
-    line = re.sub(r': ".*"$', "", line)
     secrets = [url.password, url.username, url.host, url.database, *url.normalized_query.values()]
     words = [
         word for secret in secrets if secret for word in ([secret] if isinstance(secret, str) else secret)

@@ -1,15 +1,60 @@
-"""How names are compared, and how problems are put to the user."""
+"""How names are compared, and how problems are put to the user.
+
+Messages and notes get stored, logged and published, so by default they hide what is in customers' rows:
+
+- Text from a row is a `Cell`. `Text.first`, the arms' labels and the names of a doubtful header come that
+  way already; wrap any other. `quote`, `listing`, `did_you_mean`, `str` and f-strings all give `HIDDEN`.
+- `if_shown(text)` is for a whole remark that only makes sense with the values in it.
+- Only inside `showing_values()` do the values appear. It is for commands that answer the person who ran them
+  and store nothing. Code that stores a message has nothing to remember.
+"""
 
 import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rnnm_dagster.errors import InputError
 
 _GAPS = re.compile(r"[\s_]+")
 _SHOWN = 10
+HIDDEN = "[hidden]"
+_showing = ContextVar("showing_values", default=False)
+
+
+@contextmanager
+def showing_values(shown: bool = True) -> Iterator[None]:
+    """Messages worded in here, on this thread, have customers' values in them. Also a decorator."""
+    token = _showing.set(shown)
+    try:
+        yield
+    finally:
+        _showing.reset(token)
+
+
+def if_shown(text: str, otherwise: str = "") -> str:
+    return text if _showing.get() else otherwise
+
+
+class Cell(str):
+    """Text from a customer's row. It compares as itself, and prints as `HIDDEN` unless values are shown."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        return if_shown(super().__str__(), HIDDEN)
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
+
+def _is_hidden(value: object) -> bool:
+    return isinstance(value, Cell) and not _showing.get()
 
 
 def fold(name: str) -> str:
@@ -19,11 +64,15 @@ def fold(name: str) -> str:
 
 def quote(value: object) -> str:
     """A user's text in quotes, on one line and cut short."""
+    if _is_hidden(value):
+        return HIDDEN
     text = "".join(letter if letter.isprintable() else " " for letter in str(value)[:61])
     return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
 
 
 def listing(values: Sequence[object], most: int = 12) -> str:
+    if values and all(map(_is_hidden, values)):
+        return HIDDEN
     rest = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(map(quote, values[:most])) + rest
 

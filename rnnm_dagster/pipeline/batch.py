@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rnnm_dagster.errors import RnnmError
+from rnnm_dagster.inputs.wording import HIDDEN
 from rnnm_dagster.pipeline.plans import Plan, finished
 from rnnm_dagster.pipeline.progress import Progress
 from rnnm_dagster.pipeline.session import Session, now
@@ -121,7 +122,7 @@ class Batch:
 def explain(error: Exception) -> str:
     """Only our own messages are passed on: a library's might quote a customer's row or a password."""
     if isinstance(error, RnnmError):
-        return str(error)
+        return str(error) + (" `rnnm validate` shows what is hidden." if HIDDEN in str(error) else "")
     if isinstance(error, MemoryError):
         return (
             "There was not enough memory. Close other programs, or use fewer covariates or a larger machine."

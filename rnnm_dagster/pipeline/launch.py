@@ -10,6 +10,7 @@ import dagster as dg
 from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.config import load_config
+from rnnm_dagster.inputs.wording import showing_values
 from rnnm_dagster.pipeline.assets import Naming
 from rnnm_dagster.pipeline.automation import ALL_PARTITIONS
 from rnnm_dagster.pipeline.factory import JOB, build_definitions
@@ -44,6 +45,7 @@ class Outcome:
         return self.published and not (self.error or self.failed or self.problems)
 
 
+@showing_values(False)
 def refresh(home: Home, *, progress: Listener | None = None) -> Outcome:
     """Run the job that the schedule and the UI run, on the home's Dagster instance."""
     journal = Journal(progress)

@@ -5,6 +5,14 @@ import pytest
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.discovery import campaign_for_file
 from rnnm_dagster.inputs.loading import load_customers
+from rnnm_dagster.inputs.wording import showing_values
+
+
+@pytest.fixture(autouse=True)
+def on_a_terminal():
+    """Messages as `rnnm validate` words them, with the values in."""
+    with showing_values():
+        yield
 
 
 @pytest.fixture
