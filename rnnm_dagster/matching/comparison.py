@@ -57,8 +57,18 @@ def match_treated(study: Study, space: Space, values: Sequence[NDArray] = ()) ->
     return matched
 
 
-def _slot_weights(matched: Matched) -> NDArray:
+def _by_slot(matched: Matched) -> NDArray:
     return np.concatenate([matched.weights, matched.found > 0])
+
+
+def slot_weights(study: Study, outcome: int, projection: int) -> NDArray[np.float64]:
+    """How many of the treated each control stands for, then 1 for each treated customer who has a match."""
+    method, n_treated = find_method(study.options), study.sample.n_treated
+    if method.space:
+        return _by_slot(match_treated(study, method.space(study, outcome, projection)))
+    assert method.weights
+    raw = method.weights(study)
+    return np.concatenate([raw * n_treated / raw.sum(), np.ones(n_treated)])
 
 
 def _single_match(study: Study, space: Space) -> tuple[NDArray, NDArray]:
@@ -66,7 +76,7 @@ def _single_match(study: Study, space: Space) -> tuple[NDArray, NDArray]:
     sample = study.sample
     adjusted = sample.values[:, : sample.size]
     matched = match_treated(study, space, list(adjusted[:, : sample.n_control]))
-    weights = _slot_weights(matched)
+    weights = _by_slot(matched)
     if study.options.bias_adjust:
         adjusted = np.array([residuals(study, outcome, weights) for outcome in range(len(adjusted))])
         matched = match_treated(study, space, list(adjusted[:, : sample.n_control]))
@@ -77,15 +87,12 @@ def compare(study: Study, projection: int) -> Match:
     """Estimate every outcome's effect in one projection."""
     sample, method = study.sample, find_method(study.options)
     outcomes, variances = range(len(sample.names)), None
-    if method.weights:
-        raw = method.weights(study)
-        weights = [np.concatenate([raw * sample.n_treated / raw.sum(), np.ones(sample.n_treated)])]
-    elif method.space and method.projected:
-        spaces = (method.space(study, number, projection) for number in (outcomes if method.learned else [0]))
-        weights = [_slot_weights(match_treated(study, space)) for space in spaces]
-    elif method.space:
+    if method.space and not method.projected:
         shared, variances = _single_match(study, method.space(study, 0, projection))
         weights = [shared]
+    else:
+        apart = method.space and method.learned
+        weights = [slot_weights(study, number, projection) for number in (outcomes if apart else [0])]
     effects = [
         float(signed_shares(used, sample.n_control) @ residuals(study, outcome, used))
         for outcome, used in zip(outcomes, cycle(weights))

@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .comparison import Match, compare, match_treated
+from .adjustment import residuals
+from .comparison import Match, compare, match_treated, slot_weights
 from .methods.method import Study, find_method
 from .options import Options
 from .pairing import list_pairs, pair_up
@@ -132,3 +133,29 @@ def matched_pairs(
         }
     )
     return pairs.sort_values(["treated_row", "control_row"], ignore_index=True)
+
+
+@steady_blas()
+def audit_rows(
+    sample: Sample, scores: Scores, options: Options, outcome: str, projection_atts: Sequence[float] | NDArray
+) -> pd.DataFrame:
+    """A `weight` and an `adjustment` for each row of `Customers`, which give the estimate exactly.
+
+    The estimate is the treated's weighted mean of outcome less adjustment, less the controls'. It is the
+    median of `projection_atts`, which are in the order of the projections, so the middle one or two are
+    matched again. The holdout's rows are zero.
+    """
+    study, number = Study(sample, scores, options), sample.names.index(outcome)
+    ranked, values = np.argsort(projection_atts, kind="stable"), sample.values[number, : sample.size]
+    middle = ranked[(len(ranked) - 1) // 2 : len(ranked) // 2 + 1]
+    weights = np.array([slot_weights(study, number, int(projection)) for projection in middle])
+    adjustments = np.array([values - residuals(study, number, used) for used in weights])
+    # Under a caliper the two keep different numbers of the treated, and must still count equally.
+    kept = weights[:, sample.n_control :].sum(axis=1, keepdims=True)
+    weights *= kept.mean() / kept
+    total = weights.sum(axis=0)
+    adjustment = np.divide(
+        np.sum(weights * adjustments, axis=0), total, out=adjustments.mean(axis=0), where=total > 0
+    )
+    columns = {"weight": total / len(middle), "adjustment": adjustment}
+    return pd.DataFrame({name: sample.in_customer_order(number, each) for name, each in columns.items()})
