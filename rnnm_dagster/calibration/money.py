@@ -16,8 +16,11 @@ def _ranged(*names: str) -> list[str]:
 
 
 TRUSTED = ("experiment", "calibrated")
-SURE = 0.9
-RETURNS = _ranged("incremental_conversions", "incremental_revenue", "profit", "iroas", "cost_per_conversion")
+LIKELY = 0.9
+RETURNS = _ranged(
+    *("incremental_conversions", "incremental_revenue", "profit"),
+    *("iroas", "cost_per_conversion", "break_even_margin"),
+)
 INCREMENTS = [*KEY, "evidence", "n_treated", *_ranged("incremental", "relative_lift")]
 CAMPAIGNS = ["campaign", "evidence", "cost", *RETURNS, "p_break_even", "verdict"]
 TOTALS = ["measure", "total", "total_low", "total_high", "p_positive", "n_campaigns", "n_left_out", "note"]
@@ -31,12 +34,15 @@ class Money:
         relative_lift (over what the exposed would have done anyway).
     campaigns: per campaign: evidence (of the outcome that its revenue comes from), cost,
         incremental_conversions, incremental_revenue, profit (revenue × margin − cost), iroas (revenue per
-        unit of cost), cost_per_conversion, p_break_even, and a verdict: `paid off` or `lost money` when
-        that is 90% sure, else `too close to call`. An uncalibrated lift gets no profit,
-        p_break_even or verdict.
+        unit of cost), cost_per_conversion, break_even_margin (cost over revenue: above 1 no margin would
+        do, and it is unbounded where revenue did not rise), p_break_even, and a verdict: `paid off` or
+        `lost money` when the profit's interval excludes zero, `likely paid off` or `likely lost money`
+        when 90% sure, else `too close to call`. With no margin there is no profit, p_break_even or
+        verdict. An uncalibrated lift has none of those, and no break_even_margin.
     totals: a row per measure (incremental_conversions, incremental_revenue, cost, profit, iroas,
-        cost_per_conversion) over the n_campaigns whose lift is an experiment or calibrated and that have
-        what the measure needs: total, total_low, total_high, p_positive, n_left_out and a note.
+        cost_per_conversion, break_even_margin) over the n_campaigns whose lift is an experiment or
+        calibrated and that have what the measure needs: total, total_low, total_high, p_positive,
+        n_left_out and a note. The cost is that of the campaigns in iroas.
     """
 
     increments: pd.DataFrame
@@ -55,7 +61,7 @@ def value_campaigns(
     """Turn the lifts into money. The portfolio needs n_treated; draws is `Posterior.draws`.
 
     economics: a row per campaign, with any of cost, conversion and revenue (which outcomes those are),
-        margin (1 if empty) and value_per_conversion (which gives revenue where no outcome does).
+        margin and value_per_conversion (which gives revenue where no outcome does).
     overlap: the share of exposed customers who are in more than one campaign; None if unknown.
     """
     rows = portfolio.rows
@@ -84,9 +90,11 @@ def value_campaigns(
 
     table = terms[["campaign", "cost"]].assign(evidence=revenue_grade)
     figures = [conversions, revenue, profit, _ratio(revenue, cost), _ratio(cost, conversions)]
+    figures.append(_ratio(cost, sure_revenue))
     table[RETURNS] = np.hstack([_quantiles(values) for values in figures])
     table["p_break_even"] = np.where(np.isnan(profit[0]), np.nan, (profit > 0).mean(axis=0))
-    table["verdict"] = pd.Series([_verdict(chance) for chance in table["p_break_even"]], dtype=object)
+    judged = table[["profit_low", "profit_high", "p_break_even"]].to_numpy()
+    table["verdict"] = pd.Series([_verdict(*row) for row in judged], dtype=object)
     totals = _totals(sure_conversions, sure_revenue, profit, cost, overlap)
     return Money(increments[INCREMENTS], table[CAMPAIGNS], totals)
 
@@ -109,7 +117,7 @@ def _read_economics(economics: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame
             list(rows[KEY].itertuples(index=False))
         )
         refuse(given, unknown, f"{column} must name one of the campaign's outcomes.")
-    return terms.fillna({"margin": 1.0})
+    return terms
 
 
 def _pick(values: Floats, lift: pd.DataFrame, terms: pd.DataFrame, role: str) -> tuple[Floats, np.ndarray]:
@@ -132,10 +140,15 @@ def _quantiles(values: Floats) -> Floats:
     return np.where(np.isfinite(found), found, np.nan)
 
 
-def _verdict(chance: float) -> str | None:
+def _verdict(low: float, high: float, chance: float) -> str | None:
+    """The firm verdicts are read from the published interval, so that the two cannot disagree."""
     if np.isnan(chance):
         return None
-    return "paid off" if chance >= SURE else "lost money" if 1 - chance >= SURE else "too close to call"
+    if low > 0 or high < 0:
+        return "paid off" if low > 0 else "lost money"
+    if max(chance, 1 - chance) >= LIKELY:
+        return "likely paid off" if chance > 0.5 else "likely lost money"
+    return "too close to call"
 
 
 def _totals(
@@ -146,10 +159,11 @@ def _totals(
     measures = {
         "incremental_conversions": (conversions, None),
         "incremental_revenue": (revenue, None),
-        "cost": (np.where(np.isnan(profit), np.nan, spend), None),
+        "cost": (np.where(np.isnan(revenue), np.nan, spend), None),
         "profit": (profit, None),
         "iroas": (revenue, spend),
         "cost_per_conversion": (spend, conversions),
+        "break_even_margin": (spend, revenue),
     }
     rows = []
     for measure, (top, bottom) in measures.items():

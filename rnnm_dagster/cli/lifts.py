@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from rnnm_dagster.cli.terminal import figure, say, show_table
+from rnnm_dagster.report import words
 from rnnm_dagster.report.lifts import KEY, lift_table
+from rnnm_dagster.report.payoff import break_even_of, is_priced
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -24,7 +26,11 @@ def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
         lifts = lifts.merge(truth[[*KEY, "has_holdout"]].assign(true=truth["att"]), on=KEY)
     for outcome, rows in lifts.groupby("outcome"):
         _show_outcome(str(outcome), rows)
-    _show_money(tables["campaign_money"], set(lifts["campaign"][lifts["stale"]]))
+    money = tables["campaign_money"]
+    stale = money["campaign"].isin(lifts["campaign"][lifts["stale"]])
+    money = money.assign(campaign=money["campaign"].mask(stale, money["campaign"] + " (stale)"))
+    _show_verdicts(money[money["verdict"].notna()])
+    _show_break_even(money[money["verdict"].isna()])
     _show_caveats(lifts, tables)
 
 
@@ -66,21 +72,38 @@ def _format_for(figures: pd.DataFrame) -> str:
     return f"+,.{max(decimals, 0)}f" if decimals <= 5 and sizes.max(initial=0) < 1e7 else "+.2e"
 
 
-def _show_money(money: pd.DataFrame, stale: set[str]) -> None:
+def _show_verdicts(money: pd.DataFrame) -> None:
     rows = [
         (
-            row.campaign + " (stale)" * (row.campaign in stale),
+            row.campaign,
             f"{row.cost:,.0f}",
             f"{row.profit:+,.0f}",
             f"{row.profit_low:+,.0f} to {row.profit_high:+,.0f}",
-            f"{row.p_break_even:.0%}",
+            words.percent(row.p_break_even),
             row.verdict,
         )
-        for row in money[money["verdict"].notna()].itertuples()
+        for row in money.itertuples()
     ]
     if rows:
         headers = ["campaign", ">cost", ">profit", ">95% interval", ">chance", "verdict"]
         show_table("Did it pay?", headers, rows)
+
+
+def _show_break_even(money: pd.DataFrame) -> None:
+    rows = [
+        (
+            row.campaign,
+            f"{row.cost:,.0f}",
+            figure(row.iroas, ",.2f"),
+            f"{row.iroas_low:,.2f} to {row.iroas_high:,.2f}" if row.cost else "",
+            "{} ({})".format(*break_even_of(row)).lower(),
+        )
+        for row in filter(is_priced, money.itertuples())
+    ]
+    if rows:
+        headers = ["campaign", ">cost", ">return", ">95% interval", "break-even margin"]
+        show_table("At what margin would it pay?", headers, rows)
+        say("Return is extra revenue over cost. Set `margin` in campaigns.yaml for a profit and a verdict.")
 
 
 def _show_caveats(lifts: pd.DataFrame, tables: Tables) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 KEY = ["campaign", "outcome"]
+PAYOFF = ["verdict", "p_break_even", "break_even_margin", "break_even_margin_low", "break_even_margin_high"]
 
 
 def lift_table(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -22,5 +23,4 @@ def lift_table(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         table = table.merge(part, on=KEY, how="left")
     withheld = table["evidence"] == "withheld"
     table.loc[withheld, ["naive_att", "obs_att", "obs_se", "holdout_att", "holdout_se"]] = float("nan")
-    verdicts = tables["campaign_money"][["campaign", "verdict", "p_break_even"]]
-    return table.merge(verdicts, on="campaign", how="left")
+    return table.merge(tables["campaign_money"][["campaign", *PAYOFF]], on="campaign", how="left")

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.forest import SERIES
-from rnnm_dagster.report import analysis, ranking, summary, words
+from rnnm_dagster.report import analysis, payoff, ranking, summary, words
 from rnnm_dagster.report.results import Results
 
 
@@ -24,7 +24,7 @@ def render_report(tables: Mapping[str, pd.DataFrame]) -> str:
             results=results,
             headline=summary.headline(results),
             totals=summary.totals(results),
-            margin=summary.margin(results),
+            basis=summary.basis(results),
             changes=summary.changes(results),
             problems=summary.problems(results),
             rankings=ranking.rankings(results),
@@ -44,7 +44,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(words=words, series=SERIES)
+    environment.globals.update(words=words, payoff=payoff, series=SERIES)
     environment.tests["finite"] = math.isfinite
     environment.filters.update(
         chart=lambda chart: Markup(svg.draw(chart)),

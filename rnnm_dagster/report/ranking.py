@@ -6,11 +6,11 @@ from typing import NamedTuple
 from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.chart import Chart, name_axis
 from rnnm_dagster.plots.forest import forest_axis, forest_layers
+from rnnm_dagster.report.payoff import VERDICTS, is_priced
 from rnnm_dagster.report.results import Results, Row
 from rnnm_dagster.report.words import common_precision
 
 FOREST_WIDTH, FOREST_HEIGHT = 320, 44
-VERDICTS = ("lost money", "too close to call", "paid off")
 
 
 class Line(NamedTuple):
@@ -25,6 +25,8 @@ class Ranking(NamedTuple):
     lines: list[Line]
     scale: str
     has_money: bool
+    has_verdicts: bool
+    lacks_margins: bool
     has_uncalibrated: bool
     lift_precision: float
     return_precision: float
@@ -48,15 +50,16 @@ def _ranking(results: Results, outcome: str, everyone: bool) -> Ranking:
                 chart = Chart(title, x, y, forest_layers([shown], x), FOREST_HEIGHT)
                 forest = svg.draw_row(chart, FOREST_WIDTH, FOREST_HEIGHT)
             money = results.row("campaign_money", campaign=status.campaign)
-            lines.append(
-                Line(status, money if money and money.verdict else None, lifts.get(status.campaign), forest)
-            )
+            priced = money if money and is_priced(money) else None
+            lines.append(Line(status, priced, lifts.get(status.campaign), forest))
     lines.sort(key=_merit, reverse=True)
     return Ranking(
         outcome,
         lines,
         svg.draw_scale(Chart("", x, y, []), FOREST_WIDTH),
         any(line.money for line in lines),
+        any(line.money and line.money.verdict for line in lines),
+        any(line.money and not line.money.verdict for line in lines),
         any(row.evidence == "uncalibrated" for row in lifts.values()),
         common_precision((row.lift_low, row.lift_high) for row in lifts.values()),
         common_precision((line.money.iroas_low, line.money.iroas_high) for line in lines if line.money),
@@ -64,5 +67,9 @@ def _ranking(results: Results, outcome: str, everyone: bool) -> Ranking:
 
 
 def _merit(line: Line) -> tuple[float, ...]:
-    lift = line.lift.lift if line.lift and math.isfinite(line.lift.lift) else -math.inf
-    return (VERDICTS.index(line.money.verdict), line.money.profit) if line.money else (-1, lift)
+    """By verdict and profit, then those with no margin by their return, then the rest by lift."""
+    if money := line.money:
+        if money.verdict:
+            return VERDICTS.index(money.verdict), money.profit
+        return -1, money.iroas if money.cost else math.copysign(math.inf, money.incremental_revenue)
+    return -2, line.lift.lift if line.lift and math.isfinite(line.lift.lift) else -math.inf

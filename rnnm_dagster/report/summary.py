@@ -6,9 +6,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from rnnm_dagster.report import words
+from rnnm_dagster.report.payoff import TRUSTED, VERDICTS, break_even, is_priced
 from rnnm_dagster.report.results import Results, Row
-
-TRUSTED = ("experiment", "calibrated")
 
 
 class Headline(NamedTuple):
@@ -35,13 +34,15 @@ def headline(results: Results) -> Headline:
     lifts = results.rows("lifts")
     verdicts = Counter(row.verdict for row in results.rows("campaign_money") if row.verdict)
     if verdicts:
-        return _payoff(verdicts, count)
+        return _payoff(verdicts, len(_without_margin(results)), count)
+    if total := results.row("portfolio_totals", measure="break_even_margin"):
+        return _margin_needed(total, _without_margin(results), count)
     for outcome in results.outcomes:
         if trusted := [row for row in lifts if row.outcome == outcome and row.evidence in TRUSTED]:
             raised = sum(row.lift_low > 0 for row in trusted)
             return Headline(
                 f"{raised:,} of {words.plural(count, 'campaign')} clearly raised “{outcome}”",
-                "A break-even verdict needs a campaign’s cost and revenue in campaigns.yaml, and a revenue "
+                "A verdict needs a campaign’s cost, revenue and margin in campaigns.yaml, and a revenue "
                 "lift that a holdout backs.",
             )
     if any(row.evidence == "uncalibrated" for row in lifts):
@@ -57,19 +58,44 @@ def headline(results: Results) -> Headline:
     return Headline("No campaigns yet", "Add one to campaigns.yaml, then refresh.")
 
 
-def _payoff(verdicts: Counter[str], count: int) -> Headline:
-    paid, close = verdicts["paid off"], verdicts["too close to call"]
-    rule = "A verdict takes at least 90% certainty."
+def _without_margin(results: Results) -> list[Row]:
+    return [row for row in results.rows("campaign_money") if is_priced(row) and not row.verdict]
+
+
+def _payoff(verdicts: Counter[str], no_margin: int, count: int) -> Headline:
+    rule = "“Likely” means at least 90% sure, with a 95% interval that still includes zero."
+    rule = rule if any(verdict.startswith("likely") for verdict in verdicts) else ""
     if count == 1:
-        return Headline(f"The campaign {'is ' if close else ''}{next(iter(verdicts))}", rule)
-    others = {
-        "lost money": verdicts["lost money"],
+        verdict = next(iter(verdicts))
+        title = f"The campaign {'is ' if verdict == 'too close to call' else ''}{verdict}"
+        return Headline(title, rule or "The verdict follows the 95% interval of its profit.")
+    best = next((verdict for verdict in ("paid off", "likely paid off") if verdicts[verdict]), None)
+    others = {verdict: verdicts[verdict] for verdict in reversed(VERDICTS) if verdict != best}
+    close = others.pop("too close to call")
+    others |= {
         f"{'is' if close == 1 else 'are'} too close to call": close,
-        "cannot be judged yet": count - verdicts.total(),
+        f"{'has' if no_margin == 1 else 'have'} no margin set": no_margin,
+        "cannot be judged yet": count - verdicts.total() - no_margin,
     }
     rest = ", ".join(f"{number:,} {text}" for text, number in others.items() if number)
-    title = f"{paid:,} of {count:,} campaigns paid off" if paid else "No campaign has clearly paid off"
-    return Headline(title, f"{rest}. {rule}" if rest else rule)
+    title = (
+        f"{verdicts[best]:,} of {count:,} campaigns {best}" if best else "No campaign has clearly paid off"
+    )
+    return Headline(title, f"{rest}. {rule}".strip() if rest else rule)
+
+
+def _margin_needed(total: Row, campaigns: list[Row], count: int) -> Headline:
+    if not total.total_low <= 1:
+        title = "No margin up to 100% would cover the total cost"
+    elif not total.total <= 1:
+        title = "Even a margin of 100% may not cover the total cost"
+    else:
+        needed = break_even(total.total, total.total_low, total.total_high)
+        title = f"The spend breaks even at a margin of about {needed.value}"
+    detail = "No margin is set in campaigns.yaml, so there is no profit or verdict."
+    if count > 1 and (hopeless := sum(not row.break_even_margin_low <= 1 for row in campaigns)):
+        detail += f" {hopeless:,} of {count:,} campaigns would not break even at any margin."
+    return Headline(title, detail)
 
 
 def totals(results: Results) -> list[Total]:
@@ -80,22 +106,36 @@ def totals(results: Results) -> list[Total]:
         "iroas": ("Return on spend", words.MULTIPLE),
         "incremental_conversions": ("Extra conversions", words.COUNT),
     }
-    return [
+    found = [
         Total(label, unit.ranged(row.total, row.total_low, row.total_high), row)
         for measure, (label, unit) in measures.items()
         if (row := results.row("portfolio_totals", measure=measure)) and math.isfinite(row.total)
     ]
+    if _without_margin(results) and (row := results.row("portfolio_totals", measure="break_even_margin")):
+        needed = Total("Break-even margin", break_even(row.total, row.total_low, row.total_high), row)
+        found.insert(sum(total.row.measure == "profit" for total in found), needed)
+    return found
 
 
-def margin(results: Results) -> str:
-    """What part of the extra revenue counts towards profit, without which the totals seem not to add up."""
+def basis(results: Results) -> str:
+    """How the totals follow from the extra revenue, without which they seem not to add up."""
+    cost, profit = (results.row("portfolio_totals", measure=measure) for measure in ("cost", "profit"))
+    if not cost:
+        return ""
+    spent = f"{words.money(results.currency).exact(cost.total)} spent"
+    if not profit:
+        return f"The break-even margin is the {spent}, over the extra revenue that it brought."
     judged = {row.campaign for row in results.rows("campaign_money") if row.verdict}
     margins = [row.margin for row in results.rows("campaigns") if row.campaign in judged]
-    if all(math.isnan(margin) for margin in margins):
-        return "all of the extra revenue (no margin is set)"
-    if all(margin == margins[0] for margin in margins):
-        return f"a {100 * margins[0]:.3g}% margin on the extra revenue"
-    return "each campaign’s margin on its extra revenue"
+    margin = "each campaign’s margin on its extra revenue"
+    if margins and all(other == margins[0] for other in margins):
+        margin = f"a {100 * margins[0]:.3g}% margin on the extra revenue"
+    if profit.n_campaigns < cost.n_campaigns:
+        return (
+            f"Profit is {margin}, less the cost, and leaves out campaigns with no margin. "
+            f"The return and the break-even margin are on all {spent}."
+        )
+    return f"Profit is {margin}, less {spent}."
 
 
 def changes(results: Results) -> list[Change]:

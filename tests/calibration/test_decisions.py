@@ -53,6 +53,46 @@ def test_money_by_hand(mixed):
     assert mixed.money(ECONOMICS.assign(cost=5000)).campaigns["verdict"][0] == "lost money"
 
 
+@pytest.mark.parametrize(
+    ("errors", "verdict"),
+    [
+        (2.1, "paid off"),
+        (1.8, "likely paid off"),
+        (1.4, "likely paid off"),
+        (1.1, "too close to call"),
+        (-1.1, "too close to call"),
+        (-1.4, "likely lost money"),
+        (-1.8, "likely lost money"),
+        (-2.1, "lost money"),
+    ],
+)
+def test_a_firm_verdict_needs_an_interval_that_excludes_zero(mixed, errors, verdict):
+    """The margin on the revenue is 2,000 with a standard error of 200."""
+    a = mixed.money(ECONOMICS.assign(cost=2000 - 200 * errors)).campaigns.iloc[0]
+    assert a["verdict"] == verdict
+    assert (a["profit_low"] * a["profit_high"] > 0) == (verdict in ("paid off", "lost money"))
+
+
+def test_with_no_margin_there_is_a_break_even_margin_and_no_profit(mixed):
+    money = mixed.money(ECONOMICS.drop(columns="margin"))
+    assert money.campaigns.filter(regex="profit|p_break_even|verdict").isna().all(axis=None)
+    needed = money.campaigns.filter(like="break_even_margin").to_numpy()
+    assert needed[0] == pytest.approx(900 / (4000 + 1.96 * 400 * np.array([0, 1, -1])), rel=0.02)
+    assert needed[1] == pytest.approx([0.9, 900 / (1000 + 1.96 * 800), np.nan], rel=0.06, nan_ok=True)
+    assert np.isnan(needed[2:]).all()
+    totals = money.totals.set_index("measure")["total"]
+    assert "profit" not in totals
+    assert list(totals[["cost", "iroas", "break_even_margin"]]) == pytest.approx([1800, 2.78, 0.36], rel=0.02)
+    at_that_margin = mixed.money(ECONOMICS.assign(margin=needed[0, 0])).campaigns
+    assert at_that_margin["profit"][0] == pytest.approx(0, abs=1)
+
+
+def test_total_profit_counts_only_campaigns_with_a_margin(mixed):
+    totals = mixed.money(ECONOMICS.assign(margin=[0.5, None, 0.5, 0.5])).totals.set_index("measure")
+    assert list(totals.loc["profit", ["total", "n_campaigns"]]) == pytest.approx([1100, 1], rel=0.01)
+    assert totals.loc["iroas", "n_campaigns"] == 2
+
+
 def test_uncalibrated_and_withheld_get_no_verdict_and_stay_out_of_totals(mixed):
     money = mixed.money(ECONOMICS)
     assert money.campaigns.loc[2:, ["profit", "p_break_even", "verdict"]].isna().all(axis=None)

@@ -1,6 +1,7 @@
 """The demo runs the real job once, and the other commands read what it published."""
 
 import io
+import re
 import shutil
 from contextlib import redirect_stdout
 
@@ -77,6 +78,18 @@ def test_a_mistyped_key_is_one_message_and_changes_nothing(rnnm, home):
     assert (result.code, result.out, len(result.err.splitlines())) == (1, "", 1)
     assert '"margins"' in result.err
     assert home.results.resolve() == published
+
+
+def test_with_no_margin_the_break_even_margin_replaces_the_verdict(rnnm, home):
+    home.config.write_text(re.sub(r"(?m)^ *margin:.*\n", "", home.config.read_text()))
+    shown = rnnm("refresh").out
+    money = table(home, "campaign_money").sort_values("iroas")
+    assert money[["profit", "verdict"]].isna().all(axis=None)
+    assert "Did it pay?" not in shown
+    best = money.iloc[-1]
+    line = next(row for row in shown.partition("At what margin")[2].splitlines() if best.campaign in row)
+    assert f" {best.iroas:.2f} " in line
+    assert f" {best.cost / best.incremental_revenue:.0%} (" in line
 
 
 def test_results_as_json_are_the_published_ones(rnnm, home):

@@ -34,13 +34,15 @@ def names(count):
     return [f"campaign_{number}" for number in range(count)]
 
 
-def publish(names, *, holdouts=0, withheld=(), stale=(), failed=(), refreshes=1, costs=True, label="region"):
+def publish(
+    names, *, holdouts=0, withheld=(), stale=(), failed=(), refreshes=1, cost=15_000, margin=1, label="region"
+):
     """The first `holdouts` of `names` are tested. Campaign i has a true lift of i % 4 percentage points,
-    each conversion is worth 50, and each campaign costs what 1.5 points bring in."""
+    each conversion is worth 50, and by default each campaign costs what 1.5 points bring in."""
     rows = _summaries(names, holdouts, withheld)
     correction = correct_bias(rows)
     campaigns = pd.DataFrame({"campaign": names, "conversion": "converted", "revenue": "revenue"})
-    campaigns["cost"] = 0.015 * 50 * EXPOSED if costs else np.nan
+    campaigns = campaigns.assign(cost=cost, margin=margin)
     money = correction.money(campaigns, overlap=0)
     status = pd.DataFrame({"campaign": [*names, *failed], "last_good_at": NOW - DAY})
     status["stale"] = status["campaign"].isin(stale)

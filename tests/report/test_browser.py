@@ -41,7 +41,9 @@ def listed(tab):
     return tab.locator(".ranking:visible tbody tr:visible a").all_text_contents()
 
 
-@pytest.mark.parametrize("portfolio", ["single", "large", "untested", "mixed", "hostile"])
+@pytest.mark.parametrize(
+    "portfolio", ["single", "large", "untested", "mixed", "hostile", "no_margins", "some_margins"]
+)
 def test_nothing_scrolls_sideways_at_any_width(show, request, portfolio):
     tab = show(request.getfixturevalue(portfolio))
     for summary in tab.locator("summary").all()[:8]:

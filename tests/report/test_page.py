@@ -1,5 +1,6 @@
 import re
 from html import unescape
+from math import nan
 
 import pytest
 
@@ -81,7 +82,7 @@ def test_with_no_holdouts_no_payoff_is_claimed(untested):
 
 
 def test_without_costs_the_headline_is_about_lift():
-    html = render_report(publish(names(4), holdouts=4, costs=False))
+    html = render_report(publish(names(4), holdouts=4, cost=nan))
     assert part(html, "<h1", "</h1>") == "3 of 4 campaigns clearly raised “converted”"
 
 
@@ -131,5 +132,39 @@ def test_a_home_with_no_results_still_gets_a_report(mixed, failed, title):
 
 
 def test_the_totals_say_what_margin_they_rest_on(mixed):
-    assert "no margin is set" in text(render_report(mixed))
     assert "a 40% margin" in text(render_report(edited(mixed, "campaigns", "cost > 0", margin=0.4)))
+
+
+def ranked(html):
+    return [
+        int(number) for number in re.findall(r'<tr data-name="campaign_(\d)"', html.partition("</table>")[0])
+    ]
+
+
+def test_with_no_margin_there_is_a_break_even_margin_and_no_profit(no_margins):
+    html = render_report(no_margins)
+    claims = text(html.partition('id="guide"')[0])
+    assert not re.search(r"paid off|lost money|Profit|chance of a profit|\b(nan|inf)\b", claims)
+    # $21,500 spent for 0 + 1 + 2 + 3 points of 20,000 customers at $50 each.
+    assert re.fullmatch("The spend breaks even at a margin of about 3[567]%", part(html, "<h1", "</h1>"))
+    assert "1 of 4 campaigns would not break even at any margin" in claims
+    assert re.match(r"campaign_3 5\.0\d*× .* 20% 19% to 2[12]%", row(html, "campaign_3"))
+    assert re.search(r"Over 100% \d\d% to over 100%", row(html, "campaign_1"))
+    assert "Never a loss even at 100%" in row(html, "campaign_0")
+    assert ranked(html) == [2, 3, 1, 0]
+
+
+def test_the_headline_says_when_no_margin_would_do():
+    html = render_report(publish(names(2), holdouts=2, margin=nan))
+    assert part(html, "<h1", "</h1>") == "No margin up to 100% would cover the total cost"
+
+
+def test_likely_verdicts_and_missing_margins_are_counted_apart(some_margins):
+    html = render_report(some_margins)
+    assert (
+        "1 of 7 campaigns paid off 1 likely paid off, 1 likely lost money, 1 lost money, "
+        "1 is too close to call, 2 have no margin set."
+    ) in text(html)
+    assert ranked(html) == [6, 1, 2, 3, 0, 5, 4]
+    assert "No verdict no margin is set" in row(html, "campaign_5")
+    assert "from 5 of 7 campaigns" in part(html, 'class="totals"', "</div>")

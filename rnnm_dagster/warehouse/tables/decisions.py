@@ -70,7 +70,8 @@ INCREMENTS = Table(
 CAMPAIGN_MONEY = Table(
     "campaign_money",
     "campaign",
-    "Whether each campaign paid off. Figures are medians of the draws. An uncalibrated lift gets no verdict.",
+    "Whether each campaign paid off. Figures are medians of the draws. An uncalibrated lift, or a campaign "
+    "with no margin, gets no profit or verdict.",
     ("campaign",),
     (
         CAMPAIGN,
@@ -83,8 +84,18 @@ CAMPAIGN_MONEY = Table(
         ),
         *_ranged("iroas", "Incremental return on spend: that revenue over the cost.", "campaigns.cost"),
         *_ranged("cost_per_conversion", "The cost of each conversion that it caused.", "campaigns.cost"),
+        *_ranged(
+            "break_even_margin",
+            "The margin at which it breaks even: the cost over that revenue. Above 1, no margin would do. "
+            "Empty if revenue did not rise, or the lift is uncalibrated.",
+            "campaigns.cost",
+        ),
         number("p_break_even", "The probability of a profit.", "corrected_lift.lift", "campaigns.cost"),
-        text("verdict", "`paid off` or `lost money`, when 90% sure; else `too close to call`."),
+        text(
+            "verdict",
+            "`paid off` or `lost money` when the profit's interval excludes zero; `likely paid off` or "
+            "`likely lost money` when 90% sure; else `too close to call`.",
+        ),
     ),
 )
 

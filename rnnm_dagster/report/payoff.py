@@ -1,0 +1,33 @@
+"""What can be said of a campaign's money, in the report and in the terminal alike."""
+
+import math
+from typing import Any
+
+from rnnm_dagster.report import words
+
+TRUSTED = ("experiment", "calibrated")
+VERDICTS = ("lost money", "likely lost money", "too close to call", "likely paid off", "paid off")
+
+
+def is_priced(money: Any) -> bool:
+    """Whether a row of campaign_money sets a cost against revenue that a holdout backs."""
+    return money.evidence in TRUSTED and math.isfinite(money.cost + money.incremental_revenue)
+
+
+def break_even(margin: float, low: float, high: float) -> words.Ranged:
+    """A margin cannot pass 100%, so a figure beyond that, or an unbounded one, is put in words."""
+    if not low <= 1:
+        return words.Ranged("Never", "a loss even at 100%")
+    ends = f"{_share(low)} to {_share(high) if high <= 1 else 'over 100%'}"
+    return words.Ranged(_share(margin) if margin <= 1 else "Over 100%", ends)
+
+
+def break_even_of(money: Any) -> words.Ranged:
+    """For a row of campaign_money. A stale one may have been stored without the figure."""
+    if math.isnan(money.break_even_margin_low) and money.incremental_revenue_high > 0:
+        return words.Ranged(words.MISSING, "")
+    return break_even(money.break_even_margin, money.break_even_margin_low, money.break_even_margin_high)
+
+
+def _share(margin: float) -> str:
+    return f"{100 * margin:.2g}%" if 0.0001 <= margin < 0.1 else f"{margin:.0%}"
