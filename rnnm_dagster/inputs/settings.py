@@ -1,12 +1,11 @@
 """The `settings` section of campaigns.yaml: what holds for the whole home."""
 
-from datetime import datetime
 from typing import Literal
 from zoneinfo import ZoneInfo, available_timezones
 
-from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from rnnm_dagster.inputs.schedule import can_run
 from rnnm_dagster.inputs.wording import did_you_mean, quote
 from rnnm_dagster.matching.options import Options
 
@@ -56,20 +55,16 @@ class Settings(Options):
     @field_validator("schedule")
     @classmethod
     def _cron(cls, schedule: str | None) -> str | None:
-        if schedule is None or schedule in ("@hourly", "@daily", "@weekly", "@monthly"):
-            return schedule
-        fields = schedule.split()
-        try:
-            # Cronsim also takes seconds and last weekdays, which Dagster's schedules do not.
-            if len(fields) != 5 or "W" in fields[2].upper():
-                raise CronSimError("Not five plain fields")
-            CronSim(schedule, datetime.now())
-        except CronSimError as error:
+        if schedule is None:
+            return None
+        schedule = " ".join(schedule.split())
+        if not can_run(schedule):
             raise ValueError(
-                f"{quote(schedule)} is not a cron schedule ({str(error).lower()}). Give minute, hour, day, "
-                'month and weekday, such as "0 6 * * *", or null for no schedule'
-            ) from None
-        return " ".join(fields)
+                f"{quote(schedule)} is not a cron schedule that Dagster can run. Give minute, hour, day, "
+                'month and weekday, such as "0 6 * * *" or "0 6 * * L5" (the last Friday of the month), '
+                "or null for no schedule"
+            )
+        return schedule
 
     @field_validator("timezone")
     @classmethod
