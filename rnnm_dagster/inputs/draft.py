@@ -2,21 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
-from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.definition import Spelling
-from rnnm_dagster.inputs.files import open_file, stem_of
+from rnnm_dagster.inputs import guesses
+from rnnm_dagster.inputs.files import stem_of
 from rnnm_dagster.inputs.paths import label_of
-from rnnm_dagster.inputs.reader import Reader
-from rnnm_dagster.inputs.table import Request
-from rnnm_dagster.inputs.wording import counted, fold
+from rnnm_dagster.inputs.survey import FLAG, NUMBER, Seen, Survey
 
 SCHEMA_FILE = "campaigns.schema.json"
 
@@ -38,6 +30,7 @@ defaults:
   covariates: ["pre_*"]             # only what was known before it
   # conversion: converted           # which outcomes these are, for the return on spend
   # revenue: revenue
+  # margin: 0.3                     # the share of revenue that is profit, for a verdict
 
 campaigns:
   - files: campaigns/*              # a campaign per file, named after it
@@ -46,32 +39,11 @@ campaigns:
   #   cost: 4200
 """
 
-# Names are only hints. Each pattern is tried on a name split into words, in this order of preference.
-_BEFORE = r"\b(pre|prior|before|previous|past|baseline|history|historic|historical)\b"
-_ID = r"^((customer|user|client|member|account|contact) ?)?(id|key|number|no)$"
-_TREATMENT = (
-    r"^(is |was )?(treat\w*|exposed|exposure|mailed|contacted|targeted|sent)$",
-    r"^(arm|variant|group|segment|t|z)$",
-)
-_HOLDOUT = r"^(is |in )?(hold ?out|held ?out|withheld)$"
-_GHOST = r"ghost|would be exposed"
-_CONVERSION = r"\b(conver\w*|purchased?|ordered|bought|response|responded)\b"
-_REVENUE = r"\b(revenue|spend|sales)\b"
-_OUTCOME = rf"{_CONVERSION}|{_REVENUE}|^(y|outcome|visit|visited)$"
-_AFTER = r"\b(post|after|click\w*|open\w*|redeem\w*|impressions?|unsubscribed?|duration|during)\b"
-_CONTROL = r"^(no|not|none|control|ctrl|holdout|un\w+)\b"
-
-
-@dataclass(frozen=True)
-class _Seen:
-    name: str
-    words: str
-    kind: str
-    levels: tuple[str, ...] = ()
-    unique: bool = False
-
-    def says(self, pattern: str) -> bool:
-        return re.search(pattern, self.words) is not None
+_ONE_OF_MANY = """\
+  # - name: spring_sale             # more about one of them
+  #   cost: 4200
+"""
+_MOST_LISTED = 12
 
 
 def draft_config(path: Path, home: Home) -> str:
@@ -80,98 +52,106 @@ def draft_config(path: Path, home: Home) -> str:
     Only the user knows what was measured before the campaign. So a covariate is switched on only when its
     name says so, and the others are listed as comments.
     """
-    free = _survey(path)
+    survey = Survey(path)
+    free = list(survey.columns)
 
-    def claim(pattern: str, fits: Callable[[_Seen], bool]) -> list[_Seen]:
-        found = [
-            column for column in free if column.says(pattern) and fits(column) and not column.says(_BEFORE)
-        ]
-        for column in found:
-            free.remove(column)
-        return found
+    def claim(columns: list[Seen]) -> Seen | None:
+        if columns:
+            free.remove(columns[0])
+        return next(iter(columns), None)
 
-    lines = [f"name: {_yaml(stem_of(path))}", f"file: {_yaml(label_of(home, path.resolve()))}"]
-    ids = claim(_ID, lambda column: column.unique)
-    lines.append(f"id: {_yaml(ids[0].name) if ids else 'null'}")
-    treatments = claim(_TREATMENT[0], _could_be_arms) or claim(_TREATMENT[1], _could_be_arms)
-    lines += _treatment_lines(treatments)
-    for key, pattern in (("holdout", _HOLDOUT), ("ghost", _GHOST)):
-        lines += [
-            _remark(f"{key}: {_yaml(column.name)}", "confirm")
-            for column in claim(pattern, lambda column: column.kind == "yes/no")[:1]
-        ]
-    lines.append(_remark("randomised: false", "true if chance alone decided who was treated"))
-    outcomes = claim(_OUTCOME, lambda column: column.kind in ("yes/no", "number"))
-    remark = "confirm: measured after the campaign" if outcomes else "fill in: what was measured after it"
-    lines.append(_remark(f"outcomes: [{', '.join(_yaml(column.name) for column in outcomes)}]", remark))
-    for key, pattern in (("conversion", _CONVERSION), ("revenue", _REVENUE)):
-        lines += [f"{key}: {_yaml(column.name)}" for column in outcomes if column.says(pattern)][:1]
-    lines.append(_remark("# cost: 4200", "for the return on spend"))
+    likely = guesses.likeliest_treatments(free)
+    treatment = claim(likely[0]) if likely and len(likely[0]) == 1 else None
+    ids = [column for name in (guesses.CUSTOMER_ID, guesses.ROW_ID) for column in free if column.says(name)]
+    campaign = claim([column for column in free if guesses.names_campaigns(column, bool(ids))])
+    within = [campaign] if campaign else []
+    distinct = [column for column in ids if not survey.repeats(column, *within)]
+    # A customer id that repeats is still the id: leaving it out would hide the duplicates from `validate`.
+    customers = [column for column in ids if column.says(guesses.CUSTOMER_ID)]
+    identity = claim([column for column in customers if column in distinct] or customers or distinct)
+    outcomes = list(filter(guesses.is_outcome, free))
+    free[:] = [column for column in free if column not in outcomes]
+
+    lines = [f"file: {_yaml(label_of(home, path.resolve()))}"]
+    if campaign:
+        lines.append(_remark(f"campaign_column: {_yaml(campaign.name)}", "confirm: a campaign per value"))
+    else:
+        lines.insert(0, f"name: {_yaml(stem_of(path))}")
+    lines.append(f"id: {_yaml(identity.name) if identity else 'null'}")
+    if identity and identity not in distinct:
+        lines[-1] = _remark(lines[-1], "some repeat: keep one row for each customer")
+    marks = {
+        key: claim([column for column in free if column.kind == FLAG and column.says(pattern)])
+        for key, pattern in (("holdout", guesses.HOLDOUT), ("ghost", guesses.GHOST))
+    }
+    rivals = [column for group in likely for column in group if column in free]
+    if treatment:
+        lines += _treatment_lines(treatment, rivals)
+    else:
+        lines += _open_treatment_lines(rivals or list(filter(guesses.could_be_arms, free)))
+    lines += [_remark(f"{key}: {_yaml(column.name)}", "confirm") for key, column in marks.items() if column]
     lines += [
+        _remark("randomised: false", "true if chance alone decided who was treated"),
+        *_outcome_lines(outcomes),
+        _remark("# cost: 4200", "of each campaign alike" if campaign else "for the return on spend"),
+        _remark("# margin: 0.3", "the share of revenue that is profit, for a verdict"),
         "# Switch on each column that was known BEFORE the campaign. One that the campaign could have",
         "# changed would hide its effect.",
         "covariates:",
-        *map(_covariate_line, free),
+        *(_covariate_line(column, column in rivals) for column in free),
     ]
-    return f"{_TOP}\ncampaigns:\n  - " + "\n    ".join(lines) + "\n"
+    return f"{_TOP}\ncampaigns:\n  - " + "\n    ".join(lines) + "\n" + (_ONE_OF_MANY if campaign else "")
 
 
-def _survey(path: Path) -> list[_Seen]:
-    table = open_file(path, Request(str(path)))
-    positions = [position for position, name in enumerate(table.names) if name]
-    reader = Reader(table, table.read(positions), positions, Spelling())
-    if not reader.rows.count:
-        raise InputError(f"{path} has a header and no rows. Check the export.")
-    return [_look_at(reader, position) for position in positions]
-
-
-def _look_at(reader: Reader, position: int) -> _Seen:
-    name = reader.table.names[position]
-    words = re.sub(r"[\W_]+", " ", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).strip()
-    try:
-        values, _ = reader.covariate(position, None)
-    except InputError:
-        return _Seen(name, words, "`rnnm validate` will ask about it", unique=bool(re.search(_ID, words)))
-    if isinstance(values, pd.Categorical):
-        levels = tuple(values.categories)
-        return _Seen(name, words, counted(len(levels), "level"), levels, len(levels) == len(values))
-    distinct = pd.unique(values[~pd.isna(values)])
-    kind = "date" if values.dtype.kind == "M" else "yes/no" if np.isin(distinct, (0, 1)).all() else "number"
-    return _Seen(name, words, kind if len(distinct) > 1 else "constant", unique=len(distinct) == len(values))
-
-
-def _could_be_arms(column: _Seen) -> bool:
-    return column.kind == "yes/no" or 1 < len(column.levels) <= 10
-
-
-def _treatment_lines(candidates: list[_Seen]) -> list[str]:
-    if not candidates:
-        return [_remark('treatment: ""', "fill in: the column that says who was exposed")]
-    column = candidates[0]
-    rivals = "".join(f"; or {_yaml(other.name)}" for other in candidates[1:])
-    lines = [_remark(f"treatment: {_yaml(column.name)}", f"confirm: who was exposed{rivals}")]
+def _treatment_lines(column: Seen, rivals: list[Seen]) -> list[str]:
+    alternatives = "".join(f"; or {_yaml(other.name)}" for other in rivals)
+    lines = [_remark(f"treatment: {_yaml(column.name)}", f"confirm: who was exposed{alternatives}")]
+    if guesses.marks_controls(column):
+        return [*lines, _remark("treated: 0", "confirm: the column marks those left alone"), "control: 1"]
     if not column.levels:
         return lines
-    controls = [level for level in column.levels if re.search(_CONTROL, level.casefold())]
-    if len(controls) != 1:
+    control = guesses.control_label(column)
+    if control is None:
         values = ", ".join(map(_yaml, column.levels))
         return [
             *lines,
             _remark('treated: ""', f"fill in: one of {values}"),
             _remark('control: ""', "and another"),
         ]
-    treated, *others = (level for level in column.levels if level != controls[0])
+    treated, *others = guesses.treated_labels(column)
     remark = f"copy this entry to measure {', '.join(map(_yaml, others))} too" if others else "confirm"
-    return [*lines, _remark(f"treated: {_yaml(treated)}", remark), f"control: {_yaml(controls[0])}"]
+    return [*lines, _remark(f"treated: {_yaml(treated)}", remark), f"control: {_yaml(control)}"]
 
 
-def _covariate_line(column: _Seen) -> str:
+def _open_treatment_lines(candidates: list[Seen]) -> list[str]:
+    lines = [_remark('treatment: ""', "fill in: the column that says who was exposed")]
+    # Two groups are likelier than several, and a small count is least likely.
+    candidates = sorted(candidates, key=lambda column: (column.kind == NUMBER, len(column.levels) > 2))
+    names = ", ".join(_yaml(column.name) for column in candidates[:_MOST_LISTED])
+    more = f" and {len(candidates) - _MOST_LISTED:,} more" if len(candidates) > _MOST_LISTED else ""
+    return [*lines, f"# It could be: {names}{more}"] if candidates else lines
+
+
+def _outcome_lines(outcomes: list[Seen]) -> list[str]:
+    remark = "confirm: measured after the campaign" if outcomes else "fill in: what was measured after it"
+    roles = {"conversion": guesses.conversion_among(outcomes), "revenue": guesses.revenue_among(outcomes)}
+    return [
+        _remark(f"outcomes: [{', '.join(_yaml(column.name) for column in outcomes)}]", remark),
+        *(f"{key}: {_yaml(column.name)}" for key, column in roles.items() if column),
+    ]
+
+
+def _covariate_line(column: Seen, like_treatment: bool) -> str:
     item = f"- {_yaml(column.name)}"
-    if column.unique and column.levels:
+    if column.all_different:
         return _remark(f"  # {item}", "different in every row, so of no use")
-    if column.says(r"\b(post|after|during)\b") or (column.says(_AFTER) and not column.says(_BEFORE)):
+    if guesses.came_after(column):
         return _remark(f"  # {item}", f"{column.kind}; its name suggests that it came after the campaign")
-    return _remark(f"  {item}" if column.says(_BEFORE) else f"  # {item}", column.kind)
+    if column.says(guesses.BEFORE):
+        return _remark(f"  {item}", column.kind)
+    if like_treatment or column.says(guesses.COST):
+        return _remark(f"  # {item}", f"{column.kind}; it may describe the campaign itself")
+    return _remark(f"  # {item}", column.kind)
 
 
 def _remark(line: str, remark: str) -> str:
