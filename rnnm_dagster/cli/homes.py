@@ -13,9 +13,11 @@ from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
 
 if TYPE_CHECKING:
+    from rnnm_dagster.inputs.admission import LastGood
     from rnnm_dagster.inputs.validation import Validation
 
 _ALIKE_SHOWN = 8
+_UNUSED_SHOWN = 20
 
 
 def init(
@@ -67,12 +69,15 @@ def validate(
     home = Home.find(home_folder)
     step = "Reading campaigns"
     with steps(step) as tracker:
-        validation = validate_home(home, lambda done, total: tracker.show(step, done, total))
+        validation = validate_home(
+            home, lambda done, total: tracker.show(step, done, total), _last_good(home)
+        )
     if as_json:
         show_json({"ok": validation.ok, **vars(validation)})
     else:
         _show_columns(validation, every_column)
         _show_campaigns(validation)
+        _show_unused(validation, every_column)
     for problem in validation.problems:
         complain(problem)
     if not validation.ok:
@@ -80,6 +85,17 @@ def validate(
     if not as_json:
         campaigns = counted(len(validation.campaigns), "campaign")
         say(f"No problems in {campaigns} and {counted(validation.lift_tests, 'lift test')}.", "green")
+
+
+def _last_good(home: Home) -> "LastGood | None":
+    """From the published results, so that no refresh has to be waited for."""
+    from rnnm_dagster.inputs.admission import LastGood
+    from rnnm_dagster.warehouse.results import read_results
+
+    if not home.results.exists():
+        return None
+    tables = read_results(home)
+    return LastGood.from_tables(tables["campaigns"], tables["lift_tests"])
 
 
 def _show_columns(validation: "Validation", every_column: bool) -> None:
@@ -121,3 +137,24 @@ def _show_campaigns(validation: "Validation") -> None:
     for campaign in validation.campaigns:
         for remark in campaign.notes:
             say(f"{campaign.name}: {remark}")
+
+
+def _show_unused(validation: "Validation", every_column: bool) -> None:
+    """A row per column, with its widest gap in any campaign."""
+    from rnnm_dagster.inputs.wording import listing
+
+    gaps: dict[str, dict[str, float]] = defaultdict(dict)
+    for campaign in validation.campaigns:
+        for column, gap in campaign.unused.items():
+            gaps[column][campaign.name] = gap
+    if not gaps:
+        return
+    widest = sorted(gaps.items(), key=lambda item: -max(item[1].values()))
+    rows = [(column, f"{max(found.values()):.2f}", listing(list(found), 3)) for column, found in widest]
+    if len(rows) > _UNUSED_SHOWN and not every_column:
+        rows[_UNUSED_SHOWN:] = [(f"and {len(rows) - _UNUSED_SHOWN:,} more", "", "")]
+    show_table("Unused columns that differ sharply between the arms", ["column", ">gap", "in"], rows)
+    say(
+        "The gap is in standard deviations. Add a column to `covariates` if it was known before the "
+        "campaign, or the lift will be biased. If it was measured afterwards, list it under `exclude`."
+    )

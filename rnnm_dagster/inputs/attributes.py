@@ -13,10 +13,9 @@ _ALIKE = "Use numbers throughout, or labels throughout."
 def attribute_problems(campaigns: Sequence[Campaign]) -> dict[str, str]:
     """By campaign: an attribute that not all have, or that is a number in some and a label in others.
 
-    The smaller side is at fault, so that one typo does not fail every other campaign. A randomised
-    campaign is not corrected, and needs no attributes.
+    The smaller side is at fault, so that one typo does not fail every other campaign.
     """
-    modelled = {one.name: one.definition.attributes for one in campaigns if not one.definition.randomised}
+    modelled = {one.name: one.definition.attributes for one in campaigns}
     problems = defaultdict(list)
     for attribute in dict.fromkeys(key for attributes in modelled.values() for key in attributes):
         values = {name: attributes.get(attribute) for name, attributes in modelled.items()}

@@ -1,18 +1,17 @@
 """A campaign that campaigns.yaml defines, before its rows are read."""
 
+import hashlib
+import json
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
-from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.definition import Definition
-from rnnm_dagster.inputs.roles import Header
 from rnnm_dagster.inputs.sources import File, Source
 from rnnm_dagster.matching.options import Options
 
 _NOT_ABOUT_READING = {
     *("attributes", "cost", "conversion", "revenue", "margin", "value_per_conversion"),
-    *("holdout_share", "holdout_scope", "control_is_offer"),
+    *("holdout_share", "holdout_scope", "control_is_offer", "accept"),
 }
 
 
@@ -22,18 +21,6 @@ class HoldoutColumn:
 
     name: str
     campaigns: list["Campaign"] = field(default_factory=list, repr=False)
-
-    @cached_property
-    def exists(self) -> bool | None:
-        """None when no table that can be read has it, but some cannot be read."""
-        found: bool | None = False
-        for campaign in self.campaigns:
-            try:
-                if Header(campaign.rows.open(campaign.definition)).find(self.name) is not None:
-                    return True
-            except InputError:
-                found = None
-        return found
 
 
 @dataclass(frozen=True)
@@ -58,6 +45,7 @@ class Campaign:
         return self.rows.path if isinstance(self.rows, File) else None
 
     @property
-    def reading(self) -> str:
-        """As JSON, the part of the definition that decides which customers and columns are loaded."""
-        return self.definition.model_dump_json(exclude=_NOT_ABOUT_READING, exclude_defaults=True)
+    def reading_hash(self) -> str:
+        """Of the part of the definition that decides which customers and columns are loaded."""
+        keys = self.definition.model_dump_json(exclude=_NOT_ABOUT_READING, exclude_defaults=True)
+        return hashlib.blake2b(json.dumps([keys]).encode(), digest_size=10).hexdigest()

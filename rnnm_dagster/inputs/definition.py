@@ -86,6 +86,9 @@ class Definition(Spelling):
     exact: Names = Field(default=(), description="Columns on which a match must agree exactly.")
     segments: Names = Field(default=(), description="Columns by which the lift is also broken down.")
     placebo: Text | None = Field(default=None, description="An outcome measured before the campaign.")
+    accept: Names = Field(
+        default=(), description="The code of a loss of data that is real, from its message."
+    )
     attributes: dict[Text, Attribute] = Field(default={}, description="What the bias may depend on.")
     cost: float | None = Field(
         default=None, ge=0, description="What the campaign cost, in the unit of revenue."

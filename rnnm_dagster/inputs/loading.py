@@ -8,44 +8,19 @@ import pandas as pd
 from rnnm_dagster.customers import Customers
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.assembly import Assembly, Loaded
-from rnnm_dagster.inputs.campaign import Campaign
+from rnnm_dagster.inputs.campaign import Campaign, HoldoutColumn
 from rnnm_dagster.inputs.cells import from_series
 from rnnm_dagster.inputs.config import validated
 from rnnm_dagster.inputs.definition import Definition
 from rnnm_dagster.inputs.table import Rows, Table
-from rnnm_dagster.inputs.wording import did_you_mean, fold, listing, quote
+from rnnm_dagster.inputs.wording import did_you_mean, fold, quote
 
 Names = Hashable | Iterable[Hashable]
 
 
-def fingerprint(campaign: Campaign) -> str:
-    """A hash that changes when the campaign's data does."""
-    return campaign.rows.fingerprint(campaign.definition)
-
-
-def load_customers(
-    campaign: Campaign, previous_columns: Iterable[str] = (), previous_rows: int = 0
-) -> Loaded:
-    """Read, type and check the campaign's rows. The error has every problem that was found.
-
-    previous_columns: those in use at the last refresh, if the definition is the same. None may vanish.
-    previous_rows: the source's rows at the last refresh, which help to tell that a file was cut short.
-    """
-    table = campaign.rows.open(campaign.definition)
-    loaded = examine(campaign, table).finish()
-    present = set(map(fold, table.names))
-    if vanished := [name for name in dict.fromkeys(previous_columns) if fold(name) not in present]:
-        raise InputError(
-            f"{table.label} no longer has {listing(vanished)}, which the last refresh used. Restore that in "
-            "the export. If it is meant to go, list it under the campaign's `exclude`."
-        )
-    rows = len(loaded.customers) + loaded.customers.left_out
-    if table.may_be_cut and rows < previous_rows:
-        raise InputError(
-            f"{table.label} looks half written: it stops in mid-line after {rows:,} rows, and had "
-            f"{previous_rows:,} before. Export it again or, if it is whole, end it with a line break."
-        )
-    return loaded
+def load_customers(campaign: Campaign) -> Loaded:
+    """Read, type and check the campaign's rows. The error has every problem that was found."""
+    return examine(campaign, campaign.rows.open(campaign.definition)).finish()
 
 
 def examine(campaign: Campaign, table: Table) -> Assembly:
@@ -55,16 +30,9 @@ def examine(campaign: Campaign, table: Table) -> Assembly:
     if table.may_be_cut:
         assembly.notes += ("The last line has no line break: check that the file was written to its end.",)
     holdout = campaign.holdout_column
-    if holdout and fold(holdout.name) not in present:
-        hint = did_you_mean(holdout.name, table.names)
-        alone = len(holdout.campaigns) == 1
-        # One unreadable file must not fail the others, unless the name looks mistyped.
-        if alone or holdout.exists is False or (holdout.exists is None and hint):
-            others = "" if alone else ", and nor has any other table that it is set for"
-            assembly.problems.add(
-                f"{table.label} has no column {quote(holdout.name)} (holdout){others}.{hint} "
-                "Correct `holdout`, or remove it."
-            )
+    if holdout and (hint := holdout_hint(campaign, table)) is not None:
+        if len(holdout.campaigns) == 1:
+            assembly.problems.add(no_holdout_column(table.label, holdout, hint))
         else:
             assembly.notes += (f"No column {quote(holdout.name)}, so no holdout.{hint}",)
     ghost = campaign.definition.ghost
@@ -72,6 +40,20 @@ def examine(campaign: Campaign, table: Table) -> Assembly:
         hint = did_you_mean(ghost, table.names)
         assembly.notes += (f"No column {quote(ghost)}, so the holdout is compared by intent to treat.{hint}",)
     return assembly
+
+
+def holdout_hint(campaign: Campaign, table: Table) -> str | None:
+    """None unless the table lacks the campaign's holdout column. Then the nearest name's sentence, or ""."""
+    holdout = campaign.holdout_column
+    if holdout is None or fold(holdout.name) in map(fold, table.names):
+        return None
+    return did_you_mean(holdout.name, table.names)
+
+
+def no_holdout_column(label: str, holdout: HoldoutColumn, hint: str) -> str:
+    others = "" if len(holdout.campaigns) == 1 else ", and nor has any other table that it is set for"
+    advice = "Correct `holdout`, or remove it."
+    return f"{label} has no column {quote(holdout.name)} (holdout){others}.{hint} {advice}"
 
 
 def customers_from_frame(

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs import limits
-from rnnm_dagster.inputs.cells import BadCell, Cells, Text, to_numpy
+from rnnm_dagster.inputs.cells import BadCell, Cells, Text, narrow
 from rnnm_dagster.inputs.definition import Definition, Spelling
 from rnnm_dagster.inputs.files import hash_file, open_file
 from rnnm_dagster.inputs.labels import read_labels
@@ -25,8 +24,6 @@ from rnnm_dagster.inputs.wording import Problems
 class Source(Protocol):
     def open(self, definition: Definition) -> Table: ...
 
-    def fingerprint(self, definition: Definition) -> str: ...
-
 
 @dataclass(frozen=True)
 class File:
@@ -37,8 +34,17 @@ class File:
         expected = [definition.treatment, *definition.outcomes, *definition.covariates[:20]]
         return open_file(self.path, Request(self.label, expected, definition.encoding, definition.sheet))
 
-    def fingerprint(self, definition: Definition) -> str:
+    def hash(self) -> str:
         return hash_file(self.path, self.label)
+
+    def stamp(self) -> str | None:
+        """Changes whenever the file or a part in the folder is written, even by a copy that keeps times."""
+        try:
+            found = {path: path.stat() for path in (self.path, *sorted(self.path.rglob("*")))}
+        except OSError:
+            return None
+        states = [(str(at), s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for at, s in found.items()]
+        return hashlib.sha256(ascii(states).encode()).hexdigest()[:20]
 
 
 @dataclass(frozen=True)
@@ -52,9 +58,6 @@ class Query:
 
         return run_query(self.sql, self.url_env, self.label)
 
-    def fingerprint(self, definition: Definition) -> str:
-        return _hash_rows(self.open(definition), definition)
-
 
 @dataclass(frozen=True)
 class Unreadable:
@@ -63,9 +66,6 @@ class Unreadable:
     reason: str
 
     def open(self, definition: Definition) -> Table:
-        raise InputError(self.reason)
-
-    def fingerprint(self, definition: Definition) -> str:
         raise InputError(self.reason)
 
 
@@ -78,13 +78,16 @@ class Share:
     name: str
 
     def open(self, definition: Definition) -> Table:
-        label = f"{self.table.label} ({self.name})"
-        return replace(
-            self.table, label=label, read=lambda positions: self.table.read(positions).only(self.rows)
-        )
+        return replace(self.table, label=f"{self.table.label} ({self.name})", read=self._read)
 
-    def fingerprint(self, definition: Definition) -> str:
-        return _hash_rows(self.open(definition), definition)
+    def _read(self, positions: Sequence[int]) -> Rows:
+        rows = self.table.read(positions).only(self.rows)
+
+        def column(position: int) -> Cells:
+            # How narrow the whole column is depends on the other campaigns' rows, and must not show here.
+            return cells if isinstance(cells := rows.column(position), Text) else narrow(cells)
+
+        return replace(rows, column=column)
 
 
 def split(table: Table, campaign_column: str, definition: Definition) -> dict[str, Share]:
@@ -123,27 +126,3 @@ def _remembering(table: Table) -> Table:
         return shapes[0]
 
     return replace(table, read=read)
-
-
-def _hash_rows(table: Table, definition: Definition) -> str:
-    """Of the columns in use, whatever the order of the rows, which a database does not keep."""
-    problems = Problems()
-    positions = sorted({column.position for column in assign_roles(table, definition, problems)})
-    problems.stop_if_any()
-    reader = Reader(table, table.read(positions), positions, definition)
-    digest = hashlib.sha256()
-    rows = np.zeros(reader.rows.count, np.uint64)
-    for position in positions:
-        digest.update(repr(table.names[position]).encode())
-        with reader.cells(position) as cells:
-            rows = pd.util.hash_array(rows ^ _hash_cells(cells))
-    digest.update(np.sort(rows).tobytes())
-    return digest.hexdigest()
-
-
-def _hash_cells(cells: Cells) -> NDArray[np.uint64]:
-    if isinstance(cells, Text):
-        return pd.util.hash_array(to_numpy(cells.values), categorize=False)[cells.codes]
-    # How narrow a column is depends on the other campaigns' rows, and must not show in the hash.
-    exact = cells.dtype.kind == "M" or (cells.dtype.kind in "iu" and np.abs(cells).max(initial=0) > 2**53)
-    return pd.util.hash_array(cells if exact else cells.astype(np.float64))

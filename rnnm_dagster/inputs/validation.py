@@ -1,24 +1,28 @@
 """Every problem in a home, and how each column was understood. Nothing is estimated or written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.assembly import describe
-from rnnm_dagster.inputs.attributes import attribute_problems
+from rnnm_dagster.inputs.admission import LastGood, Receiver, admit
+from rnnm_dagster.inputs.assembly import Assembly, describe
 from rnnm_dagster.inputs.campaign import Campaign
 from rnnm_dagster.inputs.config import read_config
 from rnnm_dagster.inputs.discovery import find_campaigns
-from rnnm_dagster.inputs.lift_tests import load_lift_tests
-from rnnm_dagster.inputs.loading import examine
-from rnnm_dagster.inputs.wording import Problems
+from rnnm_dagster.inputs.table import Table
+from rnnm_dagster.inputs.unused import unused_gaps
+from rnnm_dagster.inputs.wording import InputProblems, Problems, if_shown
 
 
 @dataclass(frozen=True)
 class CampaignReport:
-    """`columns` has those that could be read. The counts are 0 when the arms could not be."""
+    """`columns` has those that could be read. The counts are 0 when the arms could not be.
+
+    unused: the standardised gap of each column that plays no part, yet differs sharply between the arms.
+    """
 
     name: str
     source: str
@@ -30,6 +34,7 @@ class CampaignReport:
     n_holdout: int = 0
     left_out: int = 0
     randomised: bool = False
+    unused: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,52 +50,61 @@ class Validation:
         return not self.problems
 
 
-def validate_home(home: Home, progress: Callable[[int, int], None] | None = None) -> Validation:
+def validate_home(
+    home: Home, progress: Callable[[int, int], None] | None = None, last: LastGood | None = None
+) -> Validation:
     """Check campaigns.yaml, every campaign's rows and the lift tests. `progress` gets (done, total)."""
-    problems = Problems()
-    reports: list[CampaignReport] = []
-    tests = 0
+    problems, last = Problems(), last or LastGood()
     with problems.gather():
         config, document = read_config(home)
         problems.add(*document.problems.messages)
-        campaigns = find_campaigns(home, config)
-        for campaign in campaigns:
-            if progress:
-                progress(len(reports), len(campaigns))
-            reports.append(_report(campaign))
-        # Only the rows show that a campaign is an experiment, which needs no attributes.
-        modelled = [
-            campaign for campaign, report in zip(campaigns, reports, strict=True) if not report.randomised
-        ]
-        lacking = attribute_problems(modelled)
-        for index, report in enumerate(reports):
-            if report.name in lacking:
-                reports[index] = replace(report, problems=(*report.problems, lacking[report.name]))
-            problems.add(*reports[index].problems)
+        campaigns = find_campaigns(home, config, last.origins)
+        reporter = _Reporter(campaigns, progress)
+        admission = admit(home, config, campaigns, last, reporter)
+        reports = tuple(reporter.reports.values())
+        problems.add(*(problem for report in reports for problem in report.problems))
         # The tests of an entry that was set aside would each be reported as an unknown campaign.
-        if not document.problems.messages or len(config.campaigns) == len(
-            document.content.get("campaigns") or ()
-        ):
-            tests = len(load_lift_tests(home, config, campaigns))
-    return Validation(tuple(problems.messages), tuple(reports), tests)
+        complete = len(config.campaigns) == len(document.content.get("campaigns") or ())
+        if (error := admission.lift_tests_error) and (complete or not document.problems.messages):
+            problems.add(*_messages(error, "The lift tests"))
+        return Validation(tuple(problems.messages), reports, 0 if error else len(admission.lift_tests))
+    return Validation(tuple(problems.messages))
 
 
-def _report(campaign: Campaign) -> CampaignReport:
-    unreadable = Problems()
-    with unreadable.gather():
-        assembly = examine(campaign, campaign.rows.open(campaign.definition))
-    if unreadable.messages:
-        return CampaignReport(campaign.name, campaign.source, tuple(unreadable.messages))
-    problems = tuple(assembly.problems.messages)
-    report = CampaignReport(campaign.name, campaign.source, problems, assembly.notes, describe(assembly.read))
-    if (arms := assembly.arms) is None:
-        return report
-    treated = arms.treated if arms.holdout is None else arms.treated[~arms.holdout]
-    return replace(
-        report,
-        n_treated=int(treated.sum()),
-        n_control=int((~treated).sum()),
-        n_holdout=len(arms.treated) - len(treated),
-        left_out=assembly.source_rows - len(arms.treated),
-        randomised=arms.randomised,
-    )
+class _Reporter(Receiver):
+    def __init__(self, campaigns: Sequence[Campaign], progress: Callable[[int, int], None] | None) -> None:
+        self.reports: dict[str, CampaignReport] = {}
+        self._total, self._progress = len(campaigns), progress
+
+    def start(self, campaign: Campaign) -> None:
+        if self._progress:
+            self._progress(len(self.reports), self._total)
+        self.reports[campaign.name] = CampaignReport(campaign.name, campaign.source)
+
+    def look(self, campaign: Campaign, table: Table, assembly: Assembly) -> None:
+        report = replace(self.reports[campaign.name], notes=assembly.notes, columns=describe(assembly.read))
+        if arms := assembly.arms:
+            treated = arms.treated if arms.holdout is None else arms.treated[~arms.holdout]
+            report = replace(
+                report,
+                n_treated=int(treated.sum()),
+                n_control=int((~treated).sum()),
+                n_holdout=len(arms.treated) - len(treated),
+                left_out=assembly.source_rows - len(arms.treated),
+                randomised=arms.randomised,
+                unused=unused_gaps(table, campaign.definition, arms),
+            )
+        self.reports[campaign.name] = report
+
+    def fail(self, campaign: Campaign, error: Exception) -> None:
+        problems = _messages(error, campaign.source)
+        self.reports[campaign.name] = replace(self.reports[campaign.name], problems=problems)
+
+
+def _messages(error: Exception, label: str) -> tuple[str, ...]:
+    if isinstance(error, InputProblems):
+        return error.messages
+    if isinstance(error, InputError):
+        return (str(error),)
+    cause = if_shown(f": {error}")
+    return (f"{label}: unexpected {type(error).__name__}{cause}. Please report this as a bug.",)

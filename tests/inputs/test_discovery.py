@@ -5,7 +5,9 @@ from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.config import load_config
 from rnnm_dagster.inputs.discovery import find_campaigns, watched_files
 from rnnm_dagster.inputs.formats import delimited
-from rnnm_dagster.inputs.loading import fingerprint, load_customers
+from rnnm_dagster.inputs.loading import load_customers
+from rnnm_dagster.inputs.reading import read_campaign
+from rnnm_dagster.inputs.validation import validate_home
 
 TOP = 'defaults: {treatment: t, outcomes: y, covariates: "pre_*"}\ncampaigns:\n'
 PATTERN = TOP + "  - {files: in/*, holdout: held}\n"
@@ -15,6 +17,10 @@ SPLIT = TOP + "  - {file: all.csv, campaign_column: pre_campaign, id: id}\n"
 def find(home, before=None):
     known = {name: campaign.origin for name, campaign in (before or {}).items()}
     return {campaign.name: campaign for campaign in find_campaigns(home, load_config(home), known)}
+
+
+def fingerprint(campaign):
+    return read_campaign(campaign).summary.data_hash
 
 
 @pytest.fixture
@@ -34,23 +40,20 @@ def test_a_campaign_per_file(make_home, table, held):
     }
     assert load_customers(found["a.v2"]).customers.holdout is None
     assert list(load_customers(found["b"]).customers.holdout) == list(held.held)
-    assert found["a.v2"].reading == found["b"].reading != found["Own"].reading
+    assert found["a.v2"].reading_hash == found["b"].reading_hash != found["Own"].reading_hash
     watched = {path.name for path in watched_files(home, load_config(home))}
     assert watched == {"campaigns.yaml", "a.v2.csv", "b.csv", "c.csv", "old.csv"}
 
 
 def test_a_holdout_column_must_be_in_some_file(make_home, table, held):
-    found = find(make_home(PATTERN, {"in/a.csv": table, "in/b.csv": held.rename(columns={"held": "helt"})}))
-    for campaign in found.values():
-        with pytest.raises(InputError, match="nor has any other table"):
-            load_customers(campaign)
+    home = make_home(PATTERN, {"in/a.csv": table, "in/b.csv": held.rename(columns={"held": "helt"})})
+    a, b = validate_home(home).campaigns
+    assert "nor has any other table" in a.problems[0] and 'Did you mean "helt"' in b.problems[0]
 
 
 def test_a_broken_file_with_the_only_holdout_fails_alone(make_home, table):
-    found = find(make_home(PATTERN, {"in/a.csv": table, "in/b.csv": ""}))
-    assert len(load_customers(found["a"]).customers) == 60
-    with pytest.raises(InputError, match="is empty"):
-        load_customers(found["b"])
+    a, b = validate_home(make_home(PATTERN, {"in/a.csv": table, "in/b.csv": ""})).campaigns
+    assert not a.problems and "is empty" in b.problems[0]
 
 
 def test_only_an_edit_removes_a_campaign(make_home, held):
@@ -84,10 +87,10 @@ def test_clashing_and_unknown_names(make_home, held):
 
 def test_a_column_may_not_vanish(make_home, table, held):
     home = make_home(PATTERN, {"in/a.csv": held, "in/b.csv": held})
-    columns = load_customers(find(home)["a"]).columns.column
+    before = read_campaign(find(home)["a"]).summary
     found = find(make_home(PATTERN, {"in/a.csv": table.drop(columns="pre_spend")}))
     with pytest.raises(InputError, match='no longer has "held", "pre_spend"'):
-        load_customers(found["a"], columns)
+        read_campaign(found["a"], before)
 
 
 def test_the_fingerprint_follows_the_content(make_home, held):
@@ -118,10 +121,36 @@ def test_one_campaigns_rows_do_not_touch_anothers(make_home, stacked, assert_is_
     stacked = stacked.astype({"y": object})
     stacked.loc[3, "y"] = "soon"
     found = find(make_home(SPLIT, {"all.csv": stacked}))
-    assert [name for name in found if fingerprint(found[name]) != before[name]] == ["spring"]
+    assert all(fingerprint(found[name]) == before[name] for name in ("autumn", "été/1"))
     assert_is_table(load_customers(found["autumn"]).customers)
     with pytest.raises(InputError, match=r'all\.csv \(spring\), line 5: "y" is "soon"'):
         load_customers(found["spring"])
+
+
+@pytest.mark.parametrize(
+    ("own", "shown"),
+    [(["1.234", "2.345"], ["1.5", "1,5"]), (["01/02/2026", "03/04/2026"], ["25/03/2026", "03/25/2026"])],
+)
+def test_a_spelling_that_other_campaigns_settle_is_in_the_hash(make_home, table, own, shown):
+    table = table[["id", "t", "y"]].astype({"y": int})
+
+    def spring(other):
+        parts = [
+            table.assign(pre_campaign="spring", pre_x=own * 30),
+            table.assign(pre_campaign="b", pre_x=other),
+        ]
+        return fingerprint(find(make_home(SPLIT, {"all.csv": pd.concat(parts)}))["spring"])
+
+    assert spring(shown[0]) == spring(shown[0].replace("5", "6")) != spring(shown[1])
+
+
+def test_order_is_in_the_hash_only_without_an_id(make_home, stacked):
+    for config, same in ((SPLIT, True), (SPLIT.replace(", id: id", ""), False)):
+        one, other = (
+            fingerprint(find(make_home(config, {"all.csv": rows}))["spring"])
+            for rows in (stacked, stacked[::-1])
+        )
+        assert (one == other) is same
 
 
 def test_an_unreadable_table_fails_its_campaigns_and_removes_none(make_home, stacked):

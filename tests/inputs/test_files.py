@@ -14,7 +14,7 @@ from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs import limits
 from rnnm_dagster.inputs.discovery import campaign_for_file
 from rnnm_dagster.inputs.files import open_file
-from rnnm_dagster.inputs.loading import load_customers
+from rnnm_dagster.inputs.reading import read_campaign
 from rnnm_dagster.inputs.table import Request
 
 
@@ -115,11 +115,13 @@ def test_half_written_files_are_refused(name, table, load):
 
 def test_a_file_cut_in_its_last_value_is_caught_by_its_earlier_size(tmp_path):
     path = tmp_path / "a.csv"
-    path.write_text("t,x,y\n0,1,10\n1,2,20\n0,3,3")
+    path.write_text("t,x,y\n0,1,10\n1,2,20\n1,4,40\n0,3,30\n0,5,50")
     campaign = campaign_for_file(path, treatment="t", outcomes="y", covariates="x")
-    assert "no line break" in load_customers(campaign, previous_rows=3).notes[0]
+    whole = read_campaign(campaign)
+    assert "no line break" in whole.loaded.notes[0]
+    path.write_text(path.read_text()[:-8])
     with pytest.raises(InputError, match="half written"):
-        load_customers(campaign, previous_rows=9)
+        read_campaign(campaign, whole.summary)
 
 
 def test_a_file_that_changes_while_it_is_read_is_refused(tmp_path, table):

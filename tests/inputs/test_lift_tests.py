@@ -1,23 +1,43 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.config import load_config
+from rnnm_dagster.inputs.discovery import find_campaigns
 from rnnm_dagster.inputs.lift_tests import load_lift_tests
+from rnnm_dagster.inputs.reading import read_campaign
 
 CONFIG = """
-defaults: {treatment: t, outcomes: [converted, revenue], covariates: x, revenue: revenue}
+defaults: {treatment: t, outcomes: [converted, revenue, profit], covariates: x, revenue: revenue}
 campaigns: [{file: spring.csv}, {file: "007.csv"}]
 retired: [winter]
 """
 HEADER = "campaign,outcome,effect,se,estimand,exposure_rate\n"
 
 
+# Of the 2,000 exposed, 6% convert. Their mean revenue is 3,000, and their mean profit is 0.
+ROW = np.arange(4000)
+CONVERTED = (np.where(ROW < 2000, 6, 4) > ROW % 100).astype(int)
+CUSTOMERS = pd.DataFrame(
+    {
+        "t": ROW < 2000,
+        "x": ROW % 7,
+        "converted": CONVERTED,
+        "revenue": CONVERTED * 50_000,
+        "profit": ROW % 2 * 20 - 10,
+    }
+)
+
+
 @pytest.fixture
 def read(make_home):
     def read(text=None, name="lift_tests.csv", more=""):
-        home = make_home(CONFIG + more, {name: text} if text else {})
-        return load_lift_tests(home, load_config(home))
+        home = make_home(CONFIG + more, {"spring.csv": CUSTOMERS} | ({name: text} if text else {}))
+        config = load_config(home)
+        campaigns = find_campaigns(home, config)
+        summary = read_campaign(campaigns[0]).summary
+        return load_lift_tests(home, config, campaigns, {"spring": summary, "007": summary})
 
     return read
 
@@ -79,13 +99,49 @@ def test_an_ambiguous_figure_is_settled_in_the_section(read):
         (",revenue,1,1,att,", "the campaign or the outcome is missing"),
         ("spring,visits,1,1,att,", "not an outcome"),
         ("Spring,converted,1,1,att,", "already has a test .* on line 2"),
+        ("007,converted,60,20,att,", "more than the exposed did in all: their mean is 0.06"),
+        ("007,converted,60,200,att,", "more than the exposed did in all"),
+        ("007,converted,12%,3%,att,", "`estimand: relative`"),
+        ("007,converted,12%,3%,itt,0.4", "`estimand: relative`"),
+        ("007,converted,0.085,0.001,att,", "more than the exposed did in all"),
+        ("007,converted,-12,5,att,", "would otherwise have averaged 12.1"),
+        ("007,converted,-98%,0.1%,relative,", "would otherwise have averaged 3"),
+        ("007,revenue,90000,40000,att,", "not a total"),
+        ("007,revenue,-900000,40000,att,", "not a total"),
+        ("007,profit,6000,2000,att,", "not a total"),
+        ("007,revenue,12,0.3,relative,", "is 1200%. Write it with a % sign"),
+        ("007,revenue,-100%,3%,relative,", "above -100%"),
+        ("007,revenue,12%,3%,relative,0.4", 'takes no "exposure_rate"'),
+        ("007,profit,12%,3%,relative,", "above zero"),
     ],
 )
 def test_a_bad_row_gets_one_message(row, message, read):
     with pytest.raises(InputError, match=rf"^lift_tests\.csv, line 3: .*{message}[^\n]*$"):
-        read(f"{HEADER}spring,converted,0.1,0.1,att,\n{row}\n")
+        read(f"{HEADER}spring,converted,0.01,0.1,att,\n{row}\n")
 
 
 def test_the_estimand_has_no_default(read):
     with pytest.raises(InputError, match='no column "estimand"'):
         read("campaign,outcome,effect,se\nspring,revenue,1,1\n")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "converted,0.065,0.01,att,",
+        "converted,0.006,0.004,itt,0.02",
+        "converted,-0.3,0.1,att,",
+        "profit,4,1,att,",
+        "revenue,250%,90%,relative,",
+    ],
+)
+def test_an_effect_that_chance_or_losses_explain_is_kept(row, read):
+    assert len(read(f"{HEADER}spring,{row}\n")) == 1
+
+
+def test_a_relative_lift_agrees_with_a_simulation(read):
+    test = read(HEADER + "spring,revenue,25%,2%,relative,\n").squeeze()
+    assert test.holdout_att == pytest.approx(3000 - 3000 / 1.25)
+    rng = np.random.default_rng(0)
+    means, lifts = rng.binomial(2000, 0.06, 50_000) * 50_000 / 2000, rng.normal(0.25, 0.02, 50_000)
+    assert test.holdout_se == pytest.approx(np.std(means - means / (1 + lifts)), rel=0.06)

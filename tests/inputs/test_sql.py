@@ -12,7 +12,8 @@ from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs import sql
 from rnnm_dagster.inputs.config import load_config
 from rnnm_dagster.inputs.discovery import find_campaigns
-from rnnm_dagster.inputs.loading import fingerprint, load_customers
+from rnnm_dagster.inputs.loading import load_customers
+from rnnm_dagster.inputs.reading import read_campaign
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.system)])
@@ -55,9 +56,9 @@ def test_a_query_gives_the_files_customers(batch, database, query, assert_is_tab
     assert_is_table(load_customers(campaign).customers)
 
 
-def test_the_fingerprint_ignores_row_order_and_nothing_else(database, query):
+def test_the_hash_ignores_row_order_and_nothing_else(database, query):
     def of(text):
-        return fingerprint(query(text)[0])
+        return read_campaign(query(text)[0]).summary.data_hash
 
     before = of("SELECT * FROM rnnm_customers ORDER BY id")
     assert before == of("SELECT * FROM rnnm_customers ORDER BY y")

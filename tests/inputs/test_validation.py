@@ -1,3 +1,7 @@
+import numpy as np
+import pandas as pd
+import pytest
+
 from rnnm_dagster.inputs.draft import STARTER, draft_config
 from rnnm_dagster.inputs.validation import validate_home
 
@@ -45,6 +49,45 @@ def test_attributes_must_agree_except_for_experiments(make_home, table):
     assert 'has the attribute "raech"' in reports[1].problems[0]
     assert 'a label for the attribute "reach"' in reports[2].problems[0]
     assert reports[0].problems == reports[3].problems == ()
+
+
+@pytest.mark.parametrize(
+    ("keys", "exposed", "message"),
+    [
+        ("", 1, "at least two of each"),
+        (", neighbours: 40", 30, "only 30 controls"),
+        (", method: aipw, exact: pre_region", 30, "makes no matches"),
+    ],
+)
+def test_what_the_estimator_would_refuse(make_home, table, keys, exposed, message):
+    home = make_home(TOP + f"  - {{file: a.csv{keys}}}", {"a.csv": table.assign(t=table.index < exposed)})
+    (problem,) = validate_home(home).problems
+    assert message in problem
+
+
+def test_unused_columns_that_differ_between_the_arms_are_named(make_home):
+    rng, t = np.random.default_rng(0), np.arange(4000) % 4 == 0
+    frame = (
+        pd.DataFrame(rng.normal(size=(4000, 30)))
+        .add_prefix("noise_")
+        .assign(
+            id=range(4000),
+            t=t,
+            y=rng.normal(t),
+            pre_x=rng.normal(t),
+            age=rng.normal(t * 0.8),
+            slight=rng.normal(t * 0.15),
+            tier=np.where(rng.random(4000) < np.where(t, 0.6, 0.3), "gold", "plain"),
+            opened=np.where(t, 1.0, np.nan),
+            clicks=t * 2,
+            constant=0.1,
+            unreadable=["01/02/26", "03/04/26"] * 2000,
+        )
+    )
+    validation = validate_home(make_home(TOP + "  - {file: a.csv, exclude: clicks}", {"a.csv": frame}))
+    assert validation.ok
+    expected = {"opened": 10, "age": 0.8, "tier": 0.3 / np.sqrt((0.24 + 0.21) / 2)}
+    assert validation.campaigns[0].unused == pytest.approx(expected, abs=0.1)
 
 
 def test_unreadable_yaml_is_a_problem_and_no_exception(make_home):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from rnnm_dagster.inputs import loading
+from rnnm_dagster.inputs import sources
 from rnnm_dagster.pipeline import instance, plans, versions
 from rnnm_dagster.pipeline.stages import history
 
@@ -32,8 +32,10 @@ def test_nothing_new_loads_no_statistics(calibrated):
 def test_only_the_changed_campaign_is_read_and_matched(plain, monkeypatch):
     plain.refresh()
     spring, hashed, seen = plain.rows_of("spring"), [], []
-    fingerprint = loading.fingerprint
-    monkeypatch.setattr(loading, "fingerprint", lambda c: hashed.append(c.name) or fingerprint(c))
+    hash_file = sources.hash_file
+    monkeypatch.setattr(
+        sources, "hash_file", lambda at, label: hashed.append(at.stem) or hash_file(at, label)
+    )
     plain.write("autumn", 9)
     outcome = plain.refresh(progress=seen.append)
     assert hashed == outcome.recomputed["raw_campaigns"] == outcome.recomputed["projection_att"] == ["autumn"]

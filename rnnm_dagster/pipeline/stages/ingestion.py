@@ -1,34 +1,28 @@
 """Reading: which campaigns there are, which have changed, and their customers and lift tests."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from rnnm_dagster.customers import Customers
-from rnnm_dagster.errors import InputError
-from rnnm_dagster.inputs import loading
-from rnnm_dagster.inputs.attributes import attribute_problems
+from rnnm_dagster.inputs.admission import LastGood, Receiver, admit
 from rnnm_dagster.inputs.campaign import Campaign
-from rnnm_dagster.inputs.config import Config, load_config
+from rnnm_dagster.inputs.config import load_config
 from rnnm_dagster.inputs.discovery import find_campaigns
-from rnnm_dagster.inputs.lift_tests import load_lift_tests
-from rnnm_dagster.inputs.paths import lift_test_files
+from rnnm_dagster.inputs.reading import Reading
+from rnnm_dagster.inputs.summary import Summary
 from rnnm_dagster.pipeline.audience import hash_audience
-from rnnm_dagster.pipeline.batch import Batch, Rows, explain
-from rnnm_dagster.pipeline.plans import Plan, finished, plan_for
+from rnnm_dagster.pipeline.batch import Batch, explain
+from rnnm_dagster.pipeline.plans import finished, plan_for
 from rnnm_dagster.pipeline.progress import Progress
 from rnnm_dagster.pipeline.session import Session
-from rnnm_dagster.pipeline.versions import code_version, digest, file_state
 from rnnm_dagster.warehouse.format import LAST_GOOD
-from rnnm_dagster.warehouse.store import AMONG, typed
+from rnnm_dagster.warehouse.store import AMONG
 from rnnm_dagster.warehouse.tables.catalogue import CAMPAIGN_TABLES
 from rnnm_dagster.warehouse.tables.inputs import CAMPAIGN_COLUMNS, CAMPAIGNS, LIFT_TESTS, RAW_CAMPAIGNS
 from rnnm_dagster.warehouse.tables.operation import LISTED_CAMPAIGNS
-
-_TESTS_IN_FORCE = "FROM lift_tests SEMI JOIN listed_campaigns USING (campaign)"
 
 
 def ingest(session: Session) -> None:
@@ -36,143 +30,108 @@ def ingest(session: Session) -> None:
     store = session.store
     config = load_config(session.home)
     known = {row["campaign"]: row for (row,) in store.rows("SELECT l FROM listed_campaigns l")}
-    campaigns = find_campaigns(
-        session.home, config, known={name: row["origin"] for name, row in known.items()}
-    )
-    listed = [_list(campaign, known.get(campaign.name, {}), session) for campaign in campaigns]
-    problems = attribute_problems(campaigns)
+    good = store.frame(f"FROM {LAST_GOOD}.campaigns")
+    last = LastGood.from_tables(good, store.read(LIFT_TESTS))
+    last = replace(last, origins={name: known[name]["origin"] for name in good["campaign"] if name in known})
+    campaigns = find_campaigns(session.home, config, last.origins)
+    listed = {
+        one.name: known.get(one.name, {})
+        | {"campaign": one.name, "origin": one.origin, "stage": None, "reason": None}
+        for one in campaigns
+    }
     with store.transaction():
         # Until the last campaign is read, the other assets must not take the warehouse as complete.
         session.note("settings", None)
         session.note("settled", None)
-        store.replace(LISTED_CAMPAIGNS, pd.DataFrame(listed))
-        _remove(session, sorted(known.keys() - {campaign.name for campaign in campaigns}))
+        store.replace(LISTED_CAMPAIGNS, pd.DataFrame(listed.values(), columns=LISTED_CAMPAIGNS.names))
+        _remove(session, sorted(known.keys() - listed.keys()))
     session.discard_unused_files()
 
-    batch = Batch(session, "raw_campaigns")
-    sound = {}
-    for campaign, entry in zip(campaigns, listed, strict=True):
-        if reason := entry["reason"] or problems.get(campaign.name):
-            batch.fail(campaign.name, reason)
-        else:
-            sound[campaign.name] = campaign, _describe(campaign, entry["data_hash"]), entry["file_state"]
-    plans = [plan_for(row) for _, row, _ in sound.values()]
-    unread = batch.due(plans)
-
-    def read(plan: Plan) -> Iterator[Rows]:
-        yield _read(session, plan, *sound[plan.name])
-
-    batch.run(unread, read)
-    failed = {
-        name for (name,) in store.rows("SELECT campaign FROM listed_campaigns WHERE reason IS NOT NULL")
-    }
-    described = finished(store, "campaigns")
-    for plan in plans:
-        if plan.name not in failed and described.get(plan.name) != plan.hashes["campaigns"]:
-            batch.add(plan, {CAMPAIGNS: pd.DataFrame([sound[plan.name][1]])}, "campaigns")
-    batch.save()
+    keeper = _Keeper(session, campaigns, known)
+    try:
+        admission = admit(session.home, config, campaigns, last, keeper)
+    finally:
+        keeper.batch.save()
+    session.journal.tell(Progress("raw_campaigns", None, len(campaigns), len(campaigns)))
+    error = admission.lift_tests_error
     with store.transaction():
-        _read_lift_tests(session, config, campaigns)
+        for name, *state in keeper.stamps:
+            store.rows(
+                "UPDATE listed_campaigns SET file_state = ?, data_hash = ? WHERE campaign = ?", *state, name
+            )
+        store.replace(LIFT_TESTS, admission.lift_tests)
+        session.note("lift_tests_problem", explain(error) if error else None)
         session.note("settings", config.settings.model_dump(mode="json"))
 
 
-def _list(campaign: Campaign, before: dict[str, Any], session: Session) -> dict[str, Any]:
-    """Hash the campaign's data, unless its file has not been touched since it was last hashed."""
-    entry = dict.fromkeys(LISTED_CAMPAIGNS.names) | {"campaign": campaign.name, "origin": campaign.origin}
-    try:
-        state = _state(campaign)
-        if state and state == before.get("file_state"):
-            return entry | {"file_state": state, "data_hash": before["data_hash"]}
-        session.journal.tell(Progress("raw_campaigns", campaign.name))
-        return entry | {"file_state": state, "data_hash": loading.fingerprint(campaign)}
-    except Exception as error:
-        return entry | {"reason": explain(error)}
+class _Keeper(Receiver):
+    """Stores what is new. `stamps` has the campaign, stamp and hash of each file that was touched."""
+
+    def __init__(self, session: Session, campaigns: Sequence[Campaign], listed: dict[str, Any]) -> None:
+        self.session, self.batch = session, Batch(session, "raw_campaigns")
+        self.stamps: list[tuple[str, str | None, str]] = []
+        self._listed, self._files = listed, session.vault.names()
+        self._places = {campaign.name: place for place, campaign in enumerate(campaigns)}
+        self._done = {stage: finished(session.store, stage) for stage in ("campaigns", "raw_campaigns")}
+        self._summaries = dict(session.store.rows("SELECT campaign, summary FROM campaigns"))
+
+    def start(self, campaign: Campaign) -> Reading | None:
+        name = campaign.name
+        self.session.journal.tell(Progress("raw_campaigns", name, self._places[name], len(self._places)))
+        if not self._summaries.get(name):
+            return None
+        summary = Summary.model_validate_json(self._summaries[name])
+        stored = plan_for(_describe(campaign, summary)).hashes["raw_campaigns"]
+        if self._done["raw_campaigns"].get(name) != stored or stored not in self._files:
+            return None
+        listed = self._listed.get(name, {})
+        return Reading(
+            summary, listed["file_state"] if listed.get("data_hash") == summary.data_hash else None
+        )
+
+    def keep(self, campaign: Campaign, reading: Reading) -> None:
+        summary, row = reading.summary, _describe(campaign, reading.summary)
+        plan = plan_for(row)
+        if loaded := reading.loaded:
+            customers, name = loaded.customers, plan.hashes["raw_campaigns"]
+            if "id" in customers.labels:
+                self.session.vault.put(
+                    f"{name}.audience", hash_audience(customers.labels["id"][customers.treated])
+                )
+            self.session.vault.put(name, customers)
+            counts = pd.DataFrame(
+                summary.model_dump(include=set(RAW_CAMPAIGNS.names))
+                | figures.model_dump()
+                | {"outcome": outcome}
+                for outcome, figures in summary.outcomes.items()
+            ).assign(n_covariates=customers.covariates.shape[1], notes=" ".join(loaded.notes) or None)
+            self.batch.add(plan, {RAW_CAMPAIGNS: counts, CAMPAIGN_COLUMNS: loaded.columns})
+        if self._done["campaigns"].get(plan.name) != plan.hashes["campaigns"]:
+            self.batch.add(plan, {CAMPAIGNS: pd.DataFrame([row])}, "campaigns")
+        listed = self._listed.get(plan.name, {})
+        if (listed.get("file_state"), listed.get("data_hash")) != (reading.stamp, summary.data_hash):
+            self.stamps.append((plan.name, reading.stamp, summary.data_hash))
+
+    def fail(self, campaign: Campaign, error: Exception) -> None:
+        with self.batch.isolating(campaign.name):
+            raise error
 
 
-def _state(campaign: Campaign) -> str | None:
-    state = campaign.path and file_state(campaign.path)
-    return digest(state, campaign.source, campaign.reading, code_version("reading")) if state else None
-
-
-def _describe(campaign: Campaign, data_hash: str) -> dict[str, Any]:
+def _describe(campaign: Campaign, summary: Summary) -> dict[str, Any]:
     """The campaign's row of `campaigns`."""
     return campaign.definition.model_dump(include=set(CAMPAIGNS.names)) | {
         "campaign": campaign.name,
         "source": campaign.source,
         "attributes": json.dumps(campaign.definition.attributes, sort_keys=True, ensure_ascii=False),
         "options": campaign.options.model_dump_json(),
-        "data_hash": data_hash,
-        "reading_hash": digest(campaign.reading),
+        "data_hash": summary.data_hash,
+        "reading_hash": campaign.reading_hash,
+        "origin": campaign.origin,
+        "summary": summary.model_dump_json(),
     }
-
-
-def _read(session: Session, plan: Plan, campaign: Campaign, row: dict[str, Any], state: str | None) -> Rows:
-    columns_before = session.store.rows(
-        f'SELECT "column" FROM {LAST_GOOD}.campaign_columns JOIN {LAST_GOOD}.campaigns USING (campaign) '
-        "WHERE campaign = ? AND reading_hash = ?",
-        plan.name,
-        row["reading_hash"],
-    )
-    ((rows_before,),) = session.store.rows(
-        f"SELECT max(n_treated + n_control + n_holdout + left_out) FROM {LAST_GOOD}.raw_campaigns "
-        "WHERE campaign = ?",
-        plan.name,
-    )
-    loaded = loading.load_customers(
-        campaign, previous_columns=[name for (name,) in columns_before], previous_rows=rows_before or 0
-    )
-    if _state(campaign) != state:
-        raise InputError(
-            f"{campaign.source} changed while it was being read. Refresh again once it is complete."
-        )
-    customers, name = loaded.customers, plan.hashes["raw_campaigns"]
-    if "id" in customers.labels:
-        session.vault.put(f"{name}.audience", hash_audience(customers.labels["id"][customers.treated]))
-    session.vault.put(name, customers)
-    counts = _count(customers).assign(notes=" ".join(loaded.notes) or None)
-    return {RAW_CAMPAIGNS: counts, CAMPAIGN_COLUMNS: loaded.columns}
-
-
-def _count(customers: Customers) -> pd.DataFrame:
-    compared = np.ones(len(customers), bool) if customers.holdout is None else ~customers.holdout
-    treated, control = customers.treated & compared, ~customers.treated & compared
-    outcomes = {name: column.to_numpy() for name, column in customers.outcomes.items()}
-    return pd.DataFrame(
-        {
-            "outcome": name,
-            "binary": bool(((values == 0) | (values == 1)).all()),
-            "randomised": customers.randomised,
-            "n_treated": treated.sum(),
-            "n_control": control.sum(),
-            "n_holdout": (~compared).sum(),
-            "left_out": customers.left_out,
-            "n_covariates": customers.covariates.shape[1],
-            "treated_mean": values[treated].mean(),
-            "control_mean": values[control].mean(),
-            "outcome_sd": values.std(),
-        }
-        for name, values in outcomes.items()
-    )
 
 
 def _remove(session: Session, names: list[str]) -> None:
     for table in CAMPAIGN_TABLES if names else ():
         for schema in ("main", LAST_GOOD):
             session.store.rows(f"DELETE FROM {schema}.{table.name} WHERE {AMONG}", names)
-
-
-def _read_lift_tests(session: Session, config: Config, campaigns: Sequence[Campaign]) -> None:
-    """A bad file leaves the last good tests in force: without them, every lift would change for no reason."""
-    try:
-        if not lift_test_files(session.home, config) and session.store.rows(_TESTS_IN_FORCE):
-            raise InputError(
-                "The file of lift tests has gone. Put it back or, to do without them, leave only its header."
-            )
-        tests = typed(LIFT_TESTS, load_lift_tests(session.home, config, campaigns))
-    except Exception as error:
-        session.note("lift_tests_problem", explain(error))
-        session.store.delete(LIFT_TESTS, "campaign NOT IN (SELECT campaign FROM listed_campaigns)")
-    else:
-        session.note("lift_tests_problem", None)
-        session.store.delete(LIFT_TESTS)
-        session.store.append(LIFT_TESTS, tests)

@@ -27,6 +27,8 @@ CAMPAIGNS = Table(
         text("options", "The estimator's settings, as JSON."),
         text("data_hash", "A hash of its data."),
         text("reading_hash", "A hash of the keys that decide how its data is read."),
+        text("origin", "The pattern or table that found it, unless an entry names it."),
+        text("summary", "Counts and means of its data, as JSON. The next reading is compared with them."),
     ),
 )
 
@@ -77,7 +79,7 @@ LIFT_TESTS = Table(
         OUTCOME,
         number("holdout_att", "The effect on the exposed."),
         number("holdout_se", "Its standard error."),
-        text("estimand", "What the file gave: `att`, or `itt`, which was divided by the exposure rate."),
+        text("estimand", "What the file gave: `att`, or `itt` or `relative`, which were converted to it."),
         number("exposure_rate", "The share of the test group that was exposed."),
     ),
 )
