@@ -95,12 +95,14 @@ def from_arrow(column: pa.Array | pa.ChunkedArray) -> Cells:
         text = labels if isinstance(labels, Text) else as_text(labels)
         return Text(text.values, text.codes, declared=True)
     if pa.types.is_decimal(kind):
-        # Through text, since the direct cast is not correctly rounded and a long id must keep its digits.
-        digits = column.cast(pa.string())
-        whole = kind.scale == 0 and not column.null_count
-        return _text(digits) if whole else narrow(to_numpy(digits.cast(pa.float64())))
+        return _from_decimals(column)
     if pa.types.is_boolean(kind):
         return to_numpy(column.cast(pa.float32()) if column.null_count else column)
+    if pa.types.is_integer(kind) and column.null_count:
+        try:
+            column = column.cast(pa.float64())
+        except pa.ArrowInvalid:
+            return _text(column)  # Long ids, whose last digits a float would lose.
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return narrow(to_numpy(column.cast(pa.float32()) if pa.types.is_float16(kind) else column))
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
@@ -115,6 +117,19 @@ def from_arrow(column: pa.Array | pa.ChunkedArray) -> Cells:
         return from_values(
             [value.hex() if isinstance(value, bytes) else value for value in column.to_pylist()]
         )
+
+
+def _from_decimals(column: pa.Array | pa.ChunkedArray) -> Cells:
+    """Whole numbers keep every digit, whatever scale their type declares: they may be long ids."""
+    try:
+        whole = column.cast(pa.decimal256(76, 0))
+    except pa.ArrowInvalid:
+        # Through text, since the direct cast is not correctly rounded.
+        return narrow(to_numpy(column.cast(pa.string()).cast(pa.float64())))
+    try:
+        return from_arrow(whole.cast(pa.int64()))
+    except pa.ArrowInvalid:
+        return _text(whole.cast(pa.string()))
 
 
 def _trim(values: pa.Array) -> pa.Array:
@@ -206,6 +221,13 @@ def as_text(cells: Cells) -> Text:
     else:
         labels = [_label(value) for value in distinct.tolist()]
     return Text(pa.array(labels, pa.string()), codes)
+
+
+def spelt_as_text(cells: NDArray[Any]) -> Text:
+    """Typed values that have to join a column of text, spelt so that they are read back as they are."""
+    if cells.dtype.kind != "f":
+        return as_text(cells)
+    return _text(pa.array([_spelt(value) for value in cells.tolist()], pa.large_string()))
 
 
 def _label(value: Any) -> str:

@@ -36,24 +36,28 @@ def looks_like_dates(values: pa.Array) -> NDArray[np.bool_]:
     return matches(values, f"(?:{_SPELLINGS}){_CLOCK}")
 
 
-def _full_year(year: int) -> int:
-    return year if year >= 100 else year + (2000 if year < 40 else 1900)
+def _full_year(year: int, in_full: bool) -> int:
+    """The 0001 of a placeholder is written in full, and is not 2001."""
+    return year if in_full or year >= 100 else year + (2000 if year < 40 else 1900)
 
 
 class _Calendar(parser.parserinfo):
     def convertyear(self, year: int, century_specified: bool = False) -> int:
         """Dateutil's own rule moves with today's date, and would have people born in 2065."""
-        return _full_year(year)
+        return _full_year(year, century_specified)
 
 
 def _day(spelling: str, order: str) -> date | None:
     with suppress(ValueError, OverflowError):
         if not re.fullmatch(_IN_FIGURES, spelling):
-            return parser.parse(spelling, _Calendar(), default=datetime(2000, 1, 1)).date()
+            # Dateutil drops a year's leading zeros, so an early year is read 2,000 years on and put back.
+            later, early = re.subn(r"(?<!\d)0(?=0\d\d(?:\d{4})?(?!\d))", "2", spelling, count=1)
+            day = parser.parse(later, _Calendar(), default=datetime(2000, 1, 1)).date()
+            return day.replace(year=day.year - 2000 * early)
         fields = re.findall(r"\d+", spelling)
         parts = dict(zip("ymd" if len(fields[0]) == 4 else order, fields, strict=True))
         if len(parts["y"]) > 1:
-            return date(_full_year(int(parts["y"])), int(parts["m"]), int(parts["d"]))
+            return date(_full_year(int(parts["y"]), len(parts["y"]) == 4), int(parts["m"]), int(parts["d"]))
     return None
 
 

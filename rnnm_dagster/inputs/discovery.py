@@ -8,14 +8,20 @@ from typing import Any
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.campaign import Campaign, HoldoutColumn
+from rnnm_dagster.inputs.cells import as_text
 from rnnm_dagster.inputs.config import Config, validated
-from rnnm_dagster.inputs.definition import Entry
+from rnnm_dagster.inputs.definition import Definition, Entry
 from rnnm_dagster.inputs.files import stem_of
 from rnnm_dagster.inputs.paths import label_of, lift_test_files, matching_files, named_files, path_of
+from rnnm_dagster.inputs.roles import Header
 from rnnm_dagster.inputs.settings import Settings
-from rnnm_dagster.inputs.sources import File, Query, Source, Unreadable, split
-from rnnm_dagster.inputs.wording import InputProblems, did_you_mean, fold, quote
+from rnnm_dagster.inputs.sources import File, Query, Share, Source, Unreadable, split
+from rnnm_dagster.inputs.wording import Cell, InputProblems, counted, did_you_mean, fold, legible, quote
+from rnnm_dagster.matching.levels import RARE_BELOW
 from rnnm_dagster.matching.options import Options
+
+# As for the level of a category: a label that fewer customers share may be one customer's own.
+_FEWEST_CUSTOMERS = RARE_BELOW
 
 
 @dataclass(frozen=True)
@@ -107,14 +113,18 @@ def _find_all(home: Home, config: Config, known: Mapping[str, str]) -> list[_Fou
 def _by_pattern(home: Home, entry: Entry, pattern: str, spoken_for: set[Path]) -> list[_Found]:
     if not (paths := matching_files(home, pattern)):
         raise InputError(f"No file matches {pattern}. Add one, or correct the pattern.")
-    files = (File(path, label_of(home, path)) for path in paths if path.resolve() not in spoken_for)
+    free = (path for path in paths if spoken_for.isdisjoint([path.resolve(), *path.resolve().parents]))
+    files = (File(path, label_of(home, path)) for path in free)
     return [_Found(stem_of(file.path), entry, file.label, file, entry.origin) for file in files]
 
 
 def _by_source(home: Home, entry: Entry, config: Config) -> list[_Found]:
     rows: File | Query
     if entry.file:
-        name, rows = entry.name or stem_of(Path(entry.file)), File(path_of(home, entry.file), entry.file)
+        name, rows = (
+            entry.name or stem_of(path_of(home, entry.file)),
+            File(path_of(home, entry.file), entry.file),
+        )
     else:
         name = entry.name or ""
         rows = Query(entry.sql or "", entry.url_env, f"the query for {quote(name or entry.campaign_column)}")
@@ -122,23 +132,53 @@ def _by_source(home: Home, entry: Entry, config: Config) -> list[_Found]:
         return [_Found(name, entry, rows.label, rows)]
     definition, _ = config.resolve(entry)
     shares = split(rows.open(definition), entry.campaign_column, definition)
-    return [_Found(value, entry, rows.label, share, entry.origin) for value, share in shares.items()]
+    declared = {fold(name or "") for name in (*config.retired, *(other.name for other in config.campaigns))}
+    found, strays = [], []
+    for value, share in shares.items():
+        if fold(value) not in declared and (
+            place := _stray(share, entry.campaign_column, definition, len(shares))
+        ):
+            strays.append(f"{rows.label}, {place}: {quote(entry.campaign_column)} is {quote(Cell(value))}")
+        else:
+            found.append(_Found(value, entry, rows.label, share, entry.origin))
+    if strays:
+        more = f", and so for {counted(len(strays) - 1, 'other value')}" if len(strays) > 1 else ""
+        reason = (
+            f"{strays[0]}, which has fewer than {_FEWEST_CUSTOMERS} customers and is no campaign{more}. "
+            "Check whether the row has shifted, and correct or remove it."
+        )
+        found.append(_Found(f"stray rows of {rows.label}", entry, rows.label, Unreadable(reason)))
+    return found
+
+
+def _stray(share: Share, column: str, definition: Definition, campaigns: int) -> str | None:
+    """The place of a value that must not become a name, since it may be a cell of a shifted row."""
+    # One customer's row can be shifted in every campaign, but no more often.
+    if len(share.rows) >= max(_FEWEST_CUSTOMERS, campaigns):
+        return None
+    table = share.open(definition)
+    header = Header(table)
+    position = header.find(definition.id) if definition.id else None
+    rows = table.read([header.require(column, "campaign_column") if position is None else position])
+    customers = rows.count if position is None else len(as_text(rows.column(position)).values.unique())
+    return rows.place(0) if customers < _FEWEST_CUSTOMERS else None
 
 
 def watched_files(home: Home, config: Config) -> list[Path]:
-    """The files whose arrival or change calls for a refresh. Nothing is read."""
+    """The files and folders of parts whose arrival or change calls for a refresh. Nothing is read."""
     matched = (
         path for entry in config.campaigns if entry.files for path in matching_files(home, entry.files)
     )
     paths = {home.config, *named_files(home, config), *matched, *lift_test_files(home, config)}
-    return sorted(path for path in paths if path.is_file())
+    return sorted(path for path in paths if path.exists())
 
 
 def campaign_for_file(path: Path, **keys: Any) -> Campaign:
     """One file as a campaign, with no campaigns.yaml. The keys are an entry's, and None leaves one unset."""
-    entry = validated(Entry, {"file": str(path)} | {key: keys[key] for key in keys if keys[key] is not None})
+    label = legible(str(path))
+    entry = validated(Entry, {"file": label} | {key: keys[key] for key in keys if keys[key] is not None})
     config = Config(settings=Settings(**entry.model_dump(include=set(Options.model_fields))))
-    found = _Found(entry.name or stem_of(path), entry, str(path), File(path, str(path)))
+    found = _Found(entry.name or stem_of(path), entry, label, File(path, label))
     if objections := list(config.objections(*config.resolve(entry))):
         raise InputProblems(*(text.replace(", here or in defaults", "") for text in objections))
     return _define(found, None, config, {})

@@ -1,4 +1,4 @@
-"""Opening a file in whichever format its name says."""
+"""Opening a file, or a folder of parts, in whichever format its name says."""
 
 import hashlib
 import importlib
@@ -8,14 +8,26 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from stat import S_ISREG
 from types import ModuleType
 
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs import formats, limits
 from rnnm_dagster.inputs.cells import Cells
-from rnnm_dagster.inputs.header import expected_in
+from rnnm_dagster.inputs.formats import delimited
+from rnnm_dagster.inputs.header import BlankFile, expected_in
+from rnnm_dagster.inputs.parts import (
+    finished_parts,
+    is_marked_whole,
+    part_files,
+    part_label,
+    partition_values,
+)
+from rnnm_dagster.inputs.stacking import Part, stack
 from rnnm_dagster.inputs.table import Request, Rows, Table
-from rnnm_dagster.inputs.wording import Cell, did_you_mean
+from rnnm_dagster.inputs.wording import Cell, did_you_mean, legible
+
+_Stamp = list[tuple[Path, int, int]]
 
 
 @cache
@@ -31,18 +43,14 @@ def suffix_of(path: Path) -> str | None:
 
 def stem_of(path: Path) -> str:
     suffix = suffix_of(path)
-    return (path.name[: -len(suffix)] if suffix else path.stem).strip() or path.name
+    whole = path.name.rpartition("=")[2] if path.is_dir() else path.stem
+    return legible((path.name[: -len(suffix)] if suffix else whole).strip() or path.name)
 
 
 def open_file(path: Path, request: Request) -> Table:
     label = request.label
     with _watching(path, label) as stamp:
-        suffix = suffix_of(path)
-        if suffix is None:
-            raise InputError(f"{label}: not a format that can be read. Save it as {', '.join(_formats())}.")
-        if not path.stat().st_size:
-            raise InputError(f"{label} is empty. If it is still being written, try again when it is done.")
-        table: Table = _formats()[suffix].open_table(path, request)
+        table = _open_folder(path, request) if path.is_dir() else _open(path, suffix_of(path), request)
     limits.refuse_above(
         limits.COLUMNS, len(table.names), "columns", label, "Export only those that are needed"
     )
@@ -57,32 +65,72 @@ def open_file(path: Path, request: Request) -> Table:
 
         return replace(rows, column=column)
 
+    return replace(table, read=read)
+
+
+def _open(path: Path, suffix: str | None, request: Request) -> Table:
+    label = request.label
+    if suffix is None:
+        raise InputError(f"{label}: not a format that can be read. Save it as {', '.join(_formats())}.")
+    if not path.stat().st_size:
+        raise BlankFile(f"{label} is empty. If it is still being written, try again when it is done.")
+    table: Table = _formats()[suffix].open_table(path, request)
     # In a file with no header, the names are the first customer's values. One match could be chance.
     doubtful = expected_in(table.names, request.expected) < min(2, len(request.expected))
-    return replace(table, read=read, names=list(map(Cell, table.names)) if doubtful else table.names)
+    return replace(table, names=list(map(Cell, table.names))) if doubtful else table
+
+
+def _open_folder(folder: Path, request: Request) -> Table:
+    parts = []
+    for path in finished_parts(folder, request.label):
+        name, suffix = part_label(folder, path), suffix_of(path) or suffix_of(folder)
+        try:
+            table = _open(path, suffix, replace(request, label=f"{request.label.rstrip('/')}/{name}"))
+        except BlankFile:
+            # A worker with no rows leaves empty text, but a whole Parquet file is never empty.
+            if suffix in delimited.SUFFIXES or is_marked_whole(folder):
+                continue
+            raise
+        if table.names:
+            parts.append(Part(name, table, partition_values(folder, path)))
+    if not parts:
+        raise InputError(f"{request.label} has only empty parts. Check the export.")
+    return stack(request.label, parts)
 
 
 def hash_file(path: Path, label: str) -> str:
-    with _watching(path, label), path.open("rb") as file:
+    """A folder's hash leaves out its parts' own names, which Spark makes anew for every export."""
+    with _watching(path, label):
+        if not path.is_dir():
+            return _hash_bytes(path)
+        parts = [(partition_values(path, part), _hash_bytes(part)) for part in finished_parts(path, label)]
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def _hash_bytes(path: Path) -> str:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
-def _watching(path: Path, label: str, earlier: tuple[int, int] | None = None) -> Iterator[tuple[int, int]]:
-    """Words the file system's errors for the user, and refuses a file that changes while it is read."""
+def _watching(path: Path, label: str, earlier: _Stamp | None = None) -> Iterator[_Stamp]:
+    """Words the file system's errors for the user, and refuses a source that changes while it is read."""
 
-    def stamp() -> tuple[int, int]:
-        status = path.stat()
-        return status.st_size, status.st_mtime_ns
+    def stamp() -> _Stamp:
+        statuses = {part: part.stat() for part in part_files(path)}
+        if not all(S_ISREG(status.st_mode) for status in statuses.values()):
+            raise InputError(f"{label} is neither a file nor a folder of files. Save its rows in a file.")
+        return [(part, status.st_size, status.st_mtime_ns) for part, status in statuses.items()]
 
+    changed = f"{label} changed while it was being read. Try again when it is fully written."
     try:
         before = earlier or stamp()
-        if not path.is_file():
-            raise InputError(f"{label} is not a file. For the files in a folder, use `files` and a pattern.")
         yield before
         if stamp() != before:
-            raise InputError(f"{label} changed while it was being read. Try again when it is fully written.")
+            raise InputError(changed)
     except FileNotFoundError:
+        if path.is_dir():
+            raise InputError(changed) from None
         hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*")))
         raise InputError(f"{label} does not exist.{hint} Put the file there, or correct its path.") from None
     except OSError as error:

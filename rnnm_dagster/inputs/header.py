@@ -2,9 +2,14 @@
 
 from collections.abc import Sequence
 
+from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.wording import counted, fold
 
 SEARCHED_ROWS = 60
+
+
+class BlankFile(InputError):
+    """A file with nothing in it, not even a header."""
 
 
 def expected_in(row: Sequence[str], expected: Sequence[str]) -> int:

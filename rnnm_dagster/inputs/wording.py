@@ -62,6 +62,11 @@ def fold(name: str) -> str:
     return _GAPS.sub("_", unicodedata.normalize("NFKC", name).strip().strip("\u200b\ufeff").casefold())
 
 
+def legible(name: str) -> str:
+    """A file's name as text that can be stored. Bytes that are not UTF-8 are spelt out."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def quote(value: object) -> str:
     """A user's text in quotes, on one line and cut short."""
     if _is_hidden(value):

@@ -7,6 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from rnnm_dagster.inputs.parts import part_files
+
 _PACKAGE = Path(__file__).parent.parent
 
 # The source behind each part. A change to the report redoes the report, and no matching.
@@ -37,12 +39,12 @@ def digest(*values: Any) -> str:
 
 
 def file_state(path: Path) -> str | None:
-    """Changes whenever the file is written, even by a copy that keeps its old modification time."""
+    """Changes whenever a file or a folder's part is written, even by a copy that keeps its old times."""
     try:
-        stat = path.stat()
+        stats = {file: file.stat() for file in (path, *part_files(path))}
     except OSError:
         return None
-    return digest(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
+    return digest([(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for file, s in stats.items()])
 
 
 @cache

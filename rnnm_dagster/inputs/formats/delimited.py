@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -19,9 +20,9 @@ from numpy.typing import NDArray
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs import limits
 from rnnm_dagster.inputs.cells import from_arrow, to_numpy
-from rnnm_dagster.inputs.header import SEARCHED_ROWS, expected_in, find_header, tidy, title_note
+from rnnm_dagster.inputs.header import SEARCHED_ROWS, BlankFile, expected_in, find_header, tidy, title_note
 from rnnm_dagster.inputs.table import Request, Rows, Table
-from rnnm_dagster.inputs.text import decode
+from rnnm_dagster.inputs.text import decode, encoding_note, encoding_of
 from rnnm_dagster.inputs.wording import counted
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
@@ -43,26 +44,30 @@ class _Layout:
 
 def open_table(path: Path, request: Request) -> Table:
     label = request.label
-    data = decode(_unpack(path, label), label, request.encoding).removeprefix("\ufeff").encode()
+    data = _unpack(path, label)
+    encoding = request.encoding or encoding_of(data)
+    data = decode(data, label, encoding).removeprefix("\ufeff").encode()
     layouts = [layout for separator in _SEPARATORS if (layout := _layout(data, separator, request.expected))]
     if not layouts:
-        raise InputError(f"{label} has no header. Its first line should name the columns.")
+        fault = InputError if data.strip() else BlankFile
+        raise fault(f"{label} has no header. Its first line should name the columns.")
     layout = max(layouts, key=lambda layout: layout.score)
     read = partial(_read, data, layout, label=label)
     may_be_cut = not data.endswith((b"\n", b"\r"))
-    return Table(label, tidy(layout.names), read, title_note(layout.above), may_be_cut)
+    notes = (*encoding_note(encoding, guessed=not request.encoding), *title_note(layout.above))
+    return Table(label, tidy(layout.names), read, notes, may_be_cut)
 
 
 def _unpack(path: Path, label: str) -> bytes:
     """The file's bytes. They are measured before they are kept, so that a huge file takes no memory."""
     compression = "gzip" if path.suffix.lower() == ".gz" else None
     size = lines = 0
-    with pa.input_stream(path, compression=compression) as stream:
+    with pa.input_stream(pa.OSFile(os.fsencode(path)), compression=compression) as stream:
         while block := stream.read(_BLOCK):
             size, lines = size + len(block), lines + _count(block, b"\n")
             limits.check_size(label, lines - SEARCHED_ROWS)
             limits.refuse_above(limits.TEXT_BYTES, size, "bytes of text", label, "Save it as Parquet")
-    with pa.input_stream(path, compression=compression) as stream:
+    with pa.input_stream(pa.OSFile(os.fsencode(path)), compression=compression) as stream:
         return stream.read(size)
 
 

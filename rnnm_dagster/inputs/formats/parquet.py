@@ -1,5 +1,6 @@
 """Parquet, read a column at a time so that only the narrowed columns stay in memory."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +21,11 @@ def open_table(path: Path, request: Request) -> Table:
     @contextmanager
     def opened(footer: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
         try:
-            with pq.ParquetFile(path, metadata=footer) as file:
+            # Spark's INT96 times would be read as nanoseconds, in which 9999-12-31 wraps round to 1816.
+            with (
+                pa.OSFile(os.fsencode(path)) as source,
+                pq.ParquetFile(source, metadata=footer, coerce_int96_timestamp_unit="ms") as file,
+            ):
                 yield file
         except pa.ArrowException:
             raise InputError(

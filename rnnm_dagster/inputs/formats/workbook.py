@@ -28,7 +28,7 @@ def open_table(path: Path, request: Request) -> Table:
         limits.refuse_above(limits.WORKBOOK_BYTES, size, "bytes unpacked", label, "Save it as CSV or Parquet")
         advice = "Delete any stray cells far from the table, or save it as CSV"
         limits.refuse_above(limits.SHEET_CELLS, cells, "cells spanned by a sheet", label, advice)
-        with CalamineWorkbook.from_path(path) as book:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             name, grid = _choose_sheet(book, request)
     except (CalamineError, zipfile.BadZipFile):
         raise InputError(
