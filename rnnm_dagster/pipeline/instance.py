@@ -1,7 +1,10 @@
 """The Dagster instance of a home: run history for the UI, which needs no setting up by hand."""
 
+import os
+import re
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
@@ -9,6 +12,7 @@ import dagster as dg
 from filelock import FileLock
 
 from rnnm_dagster.home import Home
+from rnnm_dagster.pipeline.versions import digest
 
 KEPT_RUNS = 30
 
@@ -32,12 +36,24 @@ def instance_folder(home: Home) -> Path:
     return home.output / "dagster"
 
 
+def _plainly_named(folder: Path) -> Path:
+    """Dagster puts its folder in URLs and glob patterns unescaped, so an odd path is reached by a link."""
+    if not re.search(r"[?%#*\[]", str(folder)):
+        return folder
+    links = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rnnm-dagster"
+    links.mkdir(parents=True, exist_ok=True)
+    link = links / digest(folder.absolute())
+    with suppress(FileExistsError):
+        link.symlink_to(folder.absolute(), target_is_directory=True)
+    return link
+
+
 def prepare_instance(home: Home) -> Path:
     """The folder to use as DAGSTER_HOME, created if need be."""
-    folder = instance_folder(home)
+    home.output.mkdir(parents=True, exist_ok=True)
+    folder = _plainly_named(home.output) / instance_folder(home).name
     if folder.exists():
         return folder
-    home.output.mkdir(parents=True, exist_ok=True)
     with FileLock(home.output / "dagster.lock"):
         if not folder.exists():
             # Dagster cannot open databases whose creation was cut short, so they are made to one side.

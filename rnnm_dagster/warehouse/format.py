@@ -15,8 +15,20 @@ LAST_GOOD = "last_good"
 NO_DOWNLOADS: dict[str, str | bool | int | float | list[str]] = {"autoinstall_known_extensions": False}
 
 
+def prepare_log(path: Path) -> Path:
+    """Where DuckDB keeps a database's write-ahead log, with its folder made.
+
+    DuckDB takes a ? in a path for the start of a URL's query, and puts the log's ending before it.
+    """
+    before, mark, after = str(path.resolve()).partition("?")
+    log = Path(f"{before}.wal{mark}{after}")
+    log.parent.mkdir(parents=True, exist_ok=True)
+    return log
+
+
 def connect(path: Path) -> duckdb.DuckDBPyConnection:
     """A read-write connection to a warehouse of the present format."""
+    prepare_log(path)
     try:
         if not path.exists():
             _create(path)
@@ -46,7 +58,7 @@ def connect(path: Path) -> duckdb.DuckDBPyConnection:
 def _create(path: Path) -> None:
     # Under another name first: a process killed here must not leave half a header behind.
     draft = path.with_suffix(".draft")
-    for leftover in (draft, Path(f"{draft}.wal"), Path(f"{path}.wal")):
+    for leftover in (draft, prepare_log(draft), prepare_log(path)):
         leftover.unlink(missing_ok=True)
     with duckdb.connect(draft, config=NO_DOWNLOADS) as connection:
         connection.execute(f"CREATE TABLE warehouse_format AS SELECT {FORMAT} AS version")

@@ -5,6 +5,7 @@ import uuid
 from pathlib import Path
 
 from rnnm_dagster.home import Home
+from rnnm_dagster.warehouse.format import prepare_log
 from rnnm_dagster.warehouse.store import Store
 from rnnm_dagster.warehouse.tables.catalogue import PUBLISHED
 
@@ -44,6 +45,7 @@ def write_report(home: Home, html: str) -> None:
 
 
 def _write(store: Store, target: Path) -> None:
+    prepare_log(target)
     path = _literal(str(target))
     # The oldest storage version, since dashboards still ship DuckDB 1.x.
     store.rows(f"ATTACH {path} AS outgoing (STORAGE_VERSION 'v1.0.0')")
