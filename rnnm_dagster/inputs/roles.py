@@ -8,7 +8,7 @@ from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs import limits
 from rnnm_dagster.inputs.definition import Definition
 from rnnm_dagster.inputs.table import Table
-from rnnm_dagster.inputs.wording import Problems, did_you_mean, fold, listing, quote
+from rnnm_dagster.inputs.wording import HIDDEN, Problems, did_you_mean, fold, listing, quote
 
 # Roles that describe a customer before the campaign, which one column may combine.
 _DESCRIPTIVE = {"covariate", "exact", "segment", "cluster"}
@@ -48,7 +48,12 @@ class Header:
         """The names, for a message. Without a header they would be a customer's values, and are not shown."""
         if any(re.fullmatch(r"[-+]?[\d.,]+|.*@.*", name) for name in self.table.names):
             return " Some of its column names look like values: check that it has a header."
-        return f" It has {listing(self.table.names)}."
+        names = listing(self.table.names)
+        return (
+            f" Its first line is {names}: check that it is a header."
+            if names == HIDDEN
+            else f" It has {names}."
+        )
 
     def require(self, name: str, role: str) -> int:
         if (position := self.find(name)) is None:

@@ -1,5 +1,6 @@
 """One stage for many campaigns: each one's failure is its own, and finished work is saved as it goes."""
 
+import os
 import time
 import traceback
 from collections import deque
@@ -127,8 +128,12 @@ def explain(error: Exception) -> str:
         return (
             "There was not enough memory. Close other programs, or use fewer covariates or a larger machine."
         )
-    frames = traceback.extract_tb(error.__traceback__)[-4:]
-    places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [frame for frame in frames if "rnnm_dagster" in Path(frame.filename).parts]
+    shown = [frame for frame in frames if frame in ours[-3:] or frame in frames[-2:]]
+    places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in shown)
+    if isinstance(error, OSError) and error.errno:
+        places = f"{os.strerror(error.errno)}; {places}"
     advice = "Run `rnnm validate`; if it finds nothing, report this as a bug."
     return f"Unexpected {type(error).__name__} ({places}). {advice}"
 
@@ -139,4 +144,4 @@ def _stopping_the_refresh() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise RefreshError(f"The warehouse could not be written: {str(error).splitlines()[0]}") from error
+        raise RefreshError(f"The warehouse could not be written. {explain(error)}") from error

@@ -13,6 +13,7 @@ from rnnm_dagster.inputs.config import load_config
 from rnnm_dagster.inputs.wording import showing_values
 from rnnm_dagster.pipeline.assets import Naming
 from rnnm_dagster.pipeline.automation import ALL_PARTITIONS
+from rnnm_dagster.pipeline.batch import explain
 from rnnm_dagster.pipeline.factory import JOB, build_definitions
 from rnnm_dagster.pipeline.instance import open_instance
 from rnnm_dagster.pipeline.progress import Listener
@@ -70,6 +71,8 @@ def refresh(home: Home, *, progress: Listener | None = None) -> Outcome:
         error = journal.error or str(failure)
     except PermissionError as failure:
         error = f"{failure.filename} cannot be written. Refresh as the user who owns {home.output}."
+    except Exception as failure:
+        error = journal.error or explain(failure)
     return Outcome(journal.published, error, journal.failed, journal.problems, dict(journal.recomputed))
 
 
@@ -91,5 +94,12 @@ def _unexpected(result: dg.ExecuteInProcessResult, journal: Journal) -> str | No
         cause = event.step_failure_data.error_display_string.strip().splitlines()
         if dg.DagsterExecutionInterruptedError.__name__ in cause[0]:
             raise KeyboardInterrupt  # Dagster has recorded it, and the caller still has to stop.
-        return f"{event.step_key} failed: {cause[0]} Run {result.run_id[:8]} in `rnnm ui` has the details."
+        root = event.step_failure_data.error
+        while root and root.cause:
+            root = root.cause
+        place = root.stack[-1].strip().splitlines()[0] if root and root.stack else "place unknown"
+        return (
+            f"{event.step_key} failed with {root.cls_name if root else 'an error'} ({place}). "
+            f"Run {result.run_id[:8]} in `rnnm ui` has the details."
+        )
     return f"The refresh was interrupted. Run {result.run_id[:8]} in `rnnm ui` has the details."

@@ -7,6 +7,7 @@ import dagster as dg
 
 from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
+from rnnm_dagster.pipeline.batch import explain
 from rnnm_dagster.pipeline.instance import close_killed_runs, forget_old_runs
 from rnnm_dagster.pipeline.progress import Progress
 from rnnm_dagster.pipeline.session import Journal, Session
@@ -25,14 +26,14 @@ class Warehouse:
 
     @contextmanager
     def session(self, context: dg.OpExecutionContext) -> Iterator[Session]:
-        """An error that is meant for the user fails the step with its message, and is not retried."""
+        """An error fails the step in our own words: Dagster would log a library's, which may quote data."""
         try:
             with explaining_full_disk(self._home.output):
                 self._session = self._session or self._open(context)
                 yield self._session
-        except RnnmError as error:
-            self._journal.error = self._journal.error or str(error)
-            raise dg.Failure(str(error), allow_retries=False) from None
+        except Exception as error:
+            self._journal.error = self._journal.error or explain(error)
+            raise dg.Failure(explain(error), allow_retries=not isinstance(error, RnnmError)) from None
 
     def _open(self, context: dg.OpExecutionContext) -> Session:
         home, run_id = self._home, context.run.run_id

@@ -14,6 +14,7 @@ from rnnm_dagster.inputs.config import load_config
 from rnnm_dagster.inputs.discovery import find_campaigns
 from rnnm_dagster.inputs.loading import load_customers
 from rnnm_dagster.inputs.reading import read_campaign
+from rnnm_dagster.inputs.wording import showing_values
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.system)])
@@ -121,7 +122,9 @@ def test_postgres_types_and_errors(database, query, table, monkeypatch):
         list(customers.covariates.pre_day) == list(customers.covariates.pre_moment) == list(table.pre_joined)
     )
     assert customers.covariates.pre_spend.equals(table.pre_spend)
-    with pytest.raises(InputError, match="invalid input syntax for type integer") as caught:
+    with pytest.raises(InputError, match="invalid input syntax for type integer"):
+        load_customers(query("SELECT pre_region::int FROM rnnm_customers")[0])
+    with showing_values(False), pytest.raises(InputError, match="InvalidTextRepresentation") as caught:
         load_customers(query("SELECT pre_region::int FROM rnnm_customers")[0])
     assert table.pre_region[0] not in str(caught.value)
     stranger = database.url.set(username="stranger", password="hush")
