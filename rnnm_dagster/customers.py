@@ -18,6 +18,7 @@ class Customers:
     labels: the optional category or text columns `id` and `cluster`.
     exact, segments: category columns with no missing values.
     randomised: the treatment itself was assigned at random.
+    control_arm: who was assigned to no exposure in a randomised campaign, where some were exposed anyway.
     left_out: rows of the source that belong to other arms.
     """
 
@@ -31,6 +32,7 @@ class Customers:
     exact: pd.DataFrame = field(default_factory=pd.DataFrame)
     segments: pd.DataFrame = field(default_factory=pd.DataFrame)
     randomised: bool = False
+    control_arm: NDArray[np.bool_] | None = None
     left_out: int = 0
 
     def __len__(self) -> int:

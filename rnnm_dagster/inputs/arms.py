@@ -29,6 +29,7 @@ class Arms:
     holdout: Mask | None
     ghost: Mask | None
     randomised: bool
+    control_arm: Mask | None
     understood: str
     notes: tuple[str, ...]
 
@@ -108,16 +109,14 @@ def read_arms(reader: Reader, definition: Definition, positions: dict[str, int])
         )
         notes.append(f"Left out {counted(int(others.sum()), 'row')} of other arms{which}.")
     holdout = holdout & ~others
-    randomised = definition.randomised
+    randomised, control_arm = definition.randomised, None
     if not (treated & ~holdout).any():
         outside = " outside the holdout" if holdout.any() else ""
         raise groups.error(f"marks no customer{outside} as treated. Check the export, and `treated`")
     if not (control & ~holdout).any():
-        if not holdout.any():
+        if not (holdout & ~treated).any():
             raise groups.error("marks no customer as a control. Include customers who were not exposed")
-        if (leaked := treated & holdout).any():
-            members = counted(int(leaked.sum()), "holdout member")
-            raise groups.error(f"marks {members} as exposed, and there is no other control. Check it", leaked)
+        control_arm = holdout if (treated & holdout).any() else None
         notes.append("All but the holdout were exposed: this is an experiment, and the holdout its control.")
         holdout, randomised = np.zeros_like(holdout), True
     ghost = None
@@ -131,6 +130,7 @@ def read_arms(reader: Reader, definition: Definition, positions: dict[str, int])
         holdout=holdout[rows] if holdout.any() else None,
         ghost=None if ghost is None else ghost[rows],
         randomised=randomised,
+        control_arm=None if control_arm is None else control_arm[rows],
         understood=understood,
         notes=tuple(notes),
     )

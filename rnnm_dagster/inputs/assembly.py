@@ -157,6 +157,7 @@ class Assembly:
             exact=frame("exact"),
             segments=frame("segment"),
             randomised=arms.randomised,
+            control_arm=arms.control_arm,
             left_out=self.source_rows - len(index),
         )
         return Loaded(customers, self.notes, self.read)

@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 
 # Where a sound holdout stands alone, the lift describes every exposed customer, matched or not.
 _SUMMARIES = """
-SELECT campaign, outcome, m.att AS obs_att, m.se AS obs_se, m.naive_att, m.withheld, m.n_control,
+SELECT campaign, outcome, m.att AS obs_att, m.se AS obs_se, m.naive_att, m.n_control,
+    coalesce(h.matched_fault, m.withheld) AS withheld,
     h.holdout_att, h.holdout_se, h.holdout_cov, h.holdout_fault, h.holdout_mismatch,
     r.randomised, r.outcome_sd, c.attributes,
-    if(h.holdout_att IS NOT NULL AND h.holdout_fault IS NULL, r.n_treated, m.n_treated) AS n_treated,
-    if(h.holdout_att IS NOT NULL AND h.holdout_fault IS NULL, r.treated_mean, m.treated_mean) AS treated_mean
+    h.holdout_att IS NOT NULL AND h.holdout_fault IS NULL AS tested,
+    if(tested, coalesce(h.n_exposed, r.n_treated), m.n_treated) AS n_treated,
+    if(tested, coalesce(h.treated_mean, r.treated_mean), m.treated_mean) AS treated_mean
 FROM median_att m JOIN raw_campaigns r USING (campaign, outcome) JOIN campaigns c USING (campaign)
 LEFT JOIN holdout_lift h USING (campaign, outcome)
 ORDER BY campaign, outcome"""

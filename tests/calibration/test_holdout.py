@@ -49,11 +49,11 @@ def failed(customers, **options):
     return {check.name for check in holdout_checks(customers, **options) if not check.passed}
 
 
-def test_a_randomised_campaign_gets_the_plain_difference():
+def test_without_a_baseline_a_randomised_campaign_gets_welchs_test():
     customers = replace(campaign(0), holdout=None, randomised=True)
     y = customers.outcomes["y"]
     test = stats.ttest_ind(y[customers.treated], y[~customers.treated], equal_var=False)
-    row = measure(customers, baselines={"y": customers.covariates["x"].to_numpy()})
+    row = measure(customers)
     assert row["holdout_att"] == pytest.approx(y[customers.treated].mean() - y[~customers.treated].mean())
     assert row["holdout_att"] / row["holdout_se"] == pytest.approx(test.statistic)
 
@@ -116,13 +116,13 @@ def test_each_fault_is_caught_and_rules_the_holdout_out():
     customers = campaign(0, 8000, ghost=True)
     x = customers.covariates["x"].to_numpy()
     assert failed(customers, planned_share=0.3) == {"sample_ratio"}
-    leaky = replace(customers, treated=customers.treated | (customers.ghost & (x > 2)))
+    leaky = replace(customers, treated=customers.treated | (customers.ghost & (np.arange(8000) % 10 > 0)))
     assert failed(leaky) == {"exposed_members"}
     shifted = customers.covariates.assign(x=x + 0.25 * customers.holdout)
     assert "imbalance" in failed(replace(customers, covariates=shifted))
     assert failed(replace(customers, ghost=customers.ghost & (np.arange(8000) % 2 == 0))) == {"ghost_ratio"}
     at_random = customers.holdout & (np.random.default_rng(1).random(8000) < 0.39)
-    assert failed(replace(customers, ghost=at_random)) == {"ghost_imbalance"}
+    assert failed(replace(customers, ghost=at_random)) == {"ghost_imbalance", "post_campaign"}
     assert "imbalance" in failed(replace(customers, holdout=None, ghost=None, randomised=True))
     assert "were exposed" in holdout_lift(leaky, holdout_checks(leaky))["holdout_fault"][0]
 
@@ -133,8 +133,8 @@ def test_designs_that_measure_something_else_give_their_reason():
     assert "another offer" in measure(customers, control_is_offer=True)["holdout_fault"]
     assert "other arms" in measure(replace(customers, left_out=50))["holdout_fault"]
     assert pd.isna(measure(replace(customers, left_out=50, holdout=None, randomised=True))["holdout_fault"])
-    assert "dropped 12" in holdout_mismatch(12)
-    assert holdout_mismatch(0) is None
+    assert "dropped 12" in holdout_mismatch(88, 100)
+    assert holdout_mismatch(100, 100) is None
 
 
 def test_experiments_that_say_nothing_give_no_number():

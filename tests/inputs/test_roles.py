@@ -118,5 +118,5 @@ def test_an_audience_all_exposed_but_for_its_holdout_is_an_experiment(load):
         None,
         [True, True, False],
     )
-    with pytest.raises(InputError, match=r"line 5.*1 holdout member as exposed"):
-        load(text + "1,4,4,1\n", holdout="h")
+    leaky = load(text + "1,4,4,1\n", holdout="h").customers
+    assert list(leaky.control_arm) == [False, False, True, True]

@@ -29,8 +29,10 @@ def measure(session: Session) -> None:
         name for (name,) in store.rows("SELECT campaign FROM raw_campaigns WHERE randomised OR n_holdout > 0")
     }
     dropped = {
-        (name, outcome): n
-        for name, outcome, n in store.rows("SELECT campaign, outcome, n_dropped FROM median_att")
+        (name, outcome): counts
+        for name, outcome, *counts in store.rows(
+            "SELECT campaign, outcome, n_treated, n_treated + n_dropped FROM median_att"
+        )
     }
     tests = store.read(LIFT_TESTS).assign(design="lift_test", holdout_cov=0.0)
 
@@ -39,7 +41,10 @@ def measure(session: Session) -> None:
         fault = _OTHER_OFFER if plan.control_is_offer else None
         lift, overruled = _with_tests(own, tests[tests["campaign"] == plan.name].assign(holdout_fault=fault))
         lift["holdout_mismatch"] = [
-            holdout_mismatch(dropped[plan.name, outcome]) for outcome in lift["outcome"]
+            holdout_mismatch(
+                dropped[plan.name, outcome][0], dropped[plan.name, outcome][1] if pd.isna(n) else int(n)
+            )
+            for outcome, n in zip(lift["outcome"], lift["n_exposed"], strict=True)
         ]
         if overruled:
             verdict = "Its lift test is not used, because its own customers give a sound experiment."

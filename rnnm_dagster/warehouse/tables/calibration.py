@@ -25,7 +25,8 @@ HOLDOUT_LIFT = Table(
         CAMPAIGN,
         OUTCOME,
         text(
-            "design", "`itt` (intent to treat, over the exposure rate), `ghost`, `randomised` or `lift_test`."
+            "design",
+            "`itt` (intent to treat, over the gap in exposure), `ghost`, `randomised` or `lift_test`.",
         ),
         number("holdout_att", "The effect.", "raw_campaigns.treated_mean", "lift_tests.holdout_att"),
         number("holdout_se", "Its standard error.", "matching_scores.score", "lift_tests.holdout_se"),
@@ -34,7 +35,12 @@ HOLDOUT_LIFT = Table(
         ),
         number("exposure_rate", "The share exposed, outside the holdout.", "raw_campaigns.n_treated"),
         count("n_holdout", "Customers in the experiment's control arm.", "raw_campaigns.n_holdout"),
+        count(
+            "n_exposed", "The exposed whom it describes. Empty for a lift test.", "raw_campaigns.n_treated"
+        ),
+        number("treated_mean", "The outcome's mean among them.", "raw_campaigns.treated_mean"),
         text("holdout_fault", "Why it must not be used, if it is unsound."),
+        text("matched_fault", "Why the matched effect must not be used either."),
         text(
             "holdout_mismatch",
             "Why it must not train the bias model, although sound.",
