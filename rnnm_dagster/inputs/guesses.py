@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from rnnm_dagster.inputs.survey import FLAG, NUMBER, Seen, words_of
+from rnnm_dagster.inputs.survey import FLAG, NUMBER, UNCLEAR, Seen, words_of
 
 BEFORE = r"\b(pre|prior|before|previous|past|baseline|history|historic|historical)\b"
 CUSTOMER_ID = (
@@ -109,7 +109,8 @@ def names_campaigns(column: Seen, beside_ids: bool) -> bool:
 
 
 def is_outcome(column: Seen) -> bool:
-    if column.kind not in (FLAG, NUMBER) or column.says(BEFORE) or column.says(COST):
+    # One that cannot be read yet stays in, so that `validate` says what is wrong with it.
+    if column.kind not in (FLAG, NUMBER, UNCLEAR) or column.says(BEFORE) or column.says(COST):
         return False
     # A response that is not yes or no is usually a score or a rate from earlier campaigns.
     conversions = _CONVERSION if column.kind == FLAG else _CONVERSION[:-1]
@@ -122,7 +123,7 @@ def conversion_among(outcomes: Sequence[Seen]) -> Seen | None:
 
 
 def revenue_among(outcomes: Sequence[Seen]) -> Seen | None:
-    return _first(_REVENUE, [column for column in outcomes if column.kind == NUMBER])
+    return _first(_REVENUE, [column for column in outcomes if column.kind != FLAG])
 
 
 def _first(patterns: Sequence[str], columns: Sequence[Seen]) -> Seen | None:

@@ -15,7 +15,7 @@ from rnnm_dagster.inputs.reader import Reader
 from rnnm_dagster.inputs.table import Request
 from rnnm_dagster.inputs.wording import counted, fold
 
-FLAG, NUMBER = "yes/no", "number"
+FLAG, NUMBER, UNCLEAR = "yes/no", "number", "`rnnm validate` will ask about it"
 _MOST_ARMS = 10
 
 
@@ -61,7 +61,7 @@ class Survey:
         try:
             values, _ = self._reader.covariate(position, None)
         except InputError:
-            return Seen(*named, "`rnnm validate` will ask about it")
+            return Seen(*named, UNCLEAR)
         if isinstance(values, pd.Categorical):
             count = len(values.categories)
             levels = tuple(values.categories) if 1 < count <= _MOST_ARMS else ()

@@ -130,6 +130,22 @@ def test_a_cost_is_not_revenue(draft, names, revenue):
     assert names[0] not in entry["outcomes"]
 
 
+def test_revenue_with_a_bad_cell_is_kept_for_validation_to_name(draft):
+    entry, _, validation = draft({"exposed": FLAG, "revenue": [*map(str, range(ROWS - 1)), "pending"]})
+    assert entry["revenue"] == "revenue"
+    assert "revenue" in validation.problems[0]
+
+
+def test_a_folder_of_parts_is_drafted_as_one_campaign(make_home, table):
+    home = make_home("")
+    folder = home.root / "spring"
+    folder.mkdir()
+    table[:30].to_parquet(folder / "part-00000.parquet", index=False)
+    table[30:].to_parquet(folder / "part-00001.parquet", index=False)
+    (campaign,) = validate_home(make_home(draft_config(folder, home))).campaigns
+    assert (campaign.name, campaign.n_treated, campaign.problems) == ("spring", table.t.sum(), ())
+
+
 def test_the_offered_cost_and_margin_can_be_switched_on(draft, make_home):
     _, text, _ = draft({"exposed": FLAG, "revenue": [0, 2.5, 11, 4]})
     text = text.replace("# cost:", "cost:").replace("# margin:", "margin:")
