@@ -119,14 +119,27 @@ def _hot_spots(x):
     return heat - 1.2, heat, np.full(len(x), 0.2)
 
 
-def stores(seed: int, rows: int = 10_000, count: int = 400) -> Draw:
+def stores(
+    seed: int, rows: int = 10_000, count: int = 400, kind: type | str = "category", targeting: float = 0.7
+) -> Draw:
     """Better stores target more of their customers."""
     rng = np.random.default_rng(seed)
     store, age = rng.integers(count, size=rows), rng.standard_normal(rows)
     quality = rng.standard_normal(count)[store]
-    t = rng.random(rows) < expit(0.7 * quality + 0.5 * age - 0.5)
-    x = pd.DataFrame({"age": age, "store": pd.Categorical(store)})
+    t = rng.random(rows) < expit(targeting * quality + 0.5 * age - 0.5)
+    x = pd.DataFrame({"age": age, "store": pd.Series(store).astype(kind)})
     return _draw(x, t, 0.5 * quality + age + 0.2 * t + rng.standard_normal(rows), 0.2)
+
+
+def counts(seed: int, rows: int = 10_000) -> Draw:
+    """Whole numbers that are quantities, read through a curve, a threshold and a long tail."""
+    rng = np.random.default_rng(seed)
+    orders, days = rng.negative_binomial(1, 0.2, rows), rng.integers(365, size=rows)
+    spend = np.rint(np.exp(rng.normal(4, 1, rows))).astype(int)
+    warmth = 0.5 * np.log1p(orders) + (days < 90) + 0.4 * np.log1p(spend) - 2.5
+    t = rng.random(rows) < expit(warmth - 0.5)
+    x = pd.DataFrame({"orders": orders, "days": days, "spend": spend})
+    return _draw(x, t, warmth + 0.2 * t + rng.standard_normal(rows), 0.2)
 
 
 def kang_schafer(seed: int) -> Draw:

@@ -20,21 +20,26 @@ _OVERLAP_BANDS = 20
 PROPENSITY = "(chance of being targeted)"
 
 
-def differences(study: Study, weights: NDArray) -> NDArray[np.float64]:
+def balance_table(study: Study, weights: NDArray) -> pd.DataFrame:
     """The treated's mean less the controls', in standard deviations: each feature, then the propensity.
 
     Many small imbalances that lean the same way add up, and show only in the propensity.
     Matching on the one fitted in sample overshoots the out-of-fold one, so this takes their mean.
+    The deviation is everyone's or the matched treated's, whichever is larger: on the scale of a feature that
+    hardly anyone has, a handful of treated customers would make a wide gap.
     """
-    shares = signed_shares(weights, study.sample.n_control)
+    design, n_control = study.sample.study, study.sample.n_control
     propensity = (study.scores.propensity.astype(float) + study.scores.targeting) / 2
-    of_propensity = shares @ propensity / propensity.std() if np.ptp(propensity) else 0.0
-    return np.r_[study.sample.study.totals(shares), of_propensity]
+    propensity = (propensity - propensity.mean()) / propensity.std() if np.ptp(propensity) else 0 * propensity
+    kept, own = weights[n_control:] / weights[n_control:].sum(), propensity[n_control:]
+    variances = np.r_[design.take(slice(n_control, None)).variances(kept), kept @ (own - kept @ own) ** 2]
 
+    def gaps(used: NDArray) -> NDArray:
+        shares = signed_shares(used, n_control)
+        return np.r_[design.totals(shares), shares @ propensity] / np.sqrt(np.maximum(variances, 1))
 
-def balance_table(study: Study, before: NDArray, weights: NDArray) -> pd.DataFrame:
     features = [*study.sample.features, PROPENSITY]
-    return pd.DataFrame({"feature": features, "before": before, "after": differences(study, weights)})
+    return pd.DataFrame({"feature": features, "before": gaps(np.ones(len(design))), "after": gaps(weights)})
 
 
 def unseen_imbalance(study: Study, outcome: int, weights: NDArray, se: float) -> str | None:

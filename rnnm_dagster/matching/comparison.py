@@ -20,10 +20,10 @@ class Match:
 
     projection: int
     att: dict[str, float]  # by outcome
-    effects: NDArray[np.float64]  # the same for each of the sample's names, placebos included
+    effects: NDArray[np.float64]  # the same, in the order of the sample's outcomes
     weights: NDArray[
         np.float32
-    ]  # (names, or one row for all, slots): K for a control, 1 for a matched treated
+    ]  # (outcomes, or one row for all, slots): K for a control, 1 for a matched treated
     variances: NDArray[np.float64] | None  # Abadie and Imbens's, where there is a single match
 
 
@@ -86,7 +86,7 @@ def _single_match(study: Study, space: Space) -> tuple[NDArray, NDArray]:
 def compare(study: Study, projection: int) -> Match:
     """Estimate every outcome's effect in one projection."""
     sample, method = study.sample, find_method(study.options)
-    outcomes, variances = range(len(sample.names)), None
+    outcomes, variances = range(len(sample.outcomes)), None
     if method.space and not method.projected:
         shared, variances = _single_match(study, method.space(study, 0, projection))
         weights = [shared]
@@ -97,5 +97,5 @@ def compare(study: Study, projection: int) -> Match:
         float(signed_shares(used, sample.n_control) @ residuals(study, outcome, used))
         for outcome, used in zip(outcomes, cycle(weights))
     ]
-    att = dict(zip(sample.outcomes, effects, strict=False))
+    att = dict(zip(sample.outcomes, effects, strict=True))
     return Match(projection, att, np.array(effects), np.array(weights, np.float32), variances)

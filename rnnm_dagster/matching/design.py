@@ -68,6 +68,25 @@ class Design:
         matrix[:, count:] = self.numbers
         return matrix
 
+    def columns(self, features: NDArray) -> NDArray[np.float64]:
+        """Some of the matrix, transposed: (features, n)."""
+        count, out = len(self.shares), np.empty((len(features), len(self)))
+        for row, feature in zip(out, features.tolist(), strict=True):
+            if feature < count:
+                raised = self.flags[:, feature // 8] >> feature % 8 & 1
+                row[:] = (raised - self.shares[feature]) / self.scales[feature]
+            else:
+                row[:] = self.numbers[:, feature - count]
+        return out
+
+    def variances(self, shares: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Of each feature, under shares of the rows that add up to one."""
+        count, means = len(self.shares), self.totals(shares)
+        raised, squares = means[:count] * self.scales + self.shares, np.zeros(self.numbers.shape[1])
+        for piece in pieces(0, len(self), 2048):
+            squares += shares[piece] @ self.numbers[piece] ** 2
+        return np.concatenate([raised * (1 - raised) / self.scales**2, squares - means[count:] ** 2])
+
     def project(self, directions: NDArray) -> NDArray:
         """The matrix times `directions` (width, k), in their float type."""
         count, k = len(self.shares), directions.shape[1]

@@ -21,9 +21,9 @@ class Pooled:
 
 
 def pool(study: Study, matches: Iterable[Match]) -> list[Pooled]:
-    """One for each of the sample's names. Matches are read one at a time, and only their sum is held."""
+    """One for each outcome. Matches are read one at a time, and only their sum is held."""
     sample, effects = study.sample, {}
-    total = np.zeros((len(sample.names), sample.size))
+    total = np.zeros((len(sample.outcomes), sample.size))
     for match in matches:
         effects[match.projection] = match.effects
         total += match.weights

@@ -29,6 +29,7 @@ class Estimate:
     balance: each feature's standardised difference between the arms, before and after matching.
     overlap: the customers of each arm in each band of the propensity.
     segments: the lift in each level of the segment columns.
+    without_controls: the largest `exact` strata whose treated were dropped, in words.
     """
 
     outcome: str
@@ -49,15 +50,17 @@ class Estimate:
     overlap: pd.DataFrame
     checks: dict[str, Check]
     segments: pd.DataFrame = field(default_factory=pd.DataFrame)
+    without_controls: tuple[str, ...] = ()
 
     @property
     def describes(self) -> str:
         """Whose effect this is."""
         if not self.n_dropped:
             return f"all {self.n_treated:,} treated customers"
+        who = f" ({'; '.join(self.without_controls)})" if self.without_controls else ""
         return (
             f"the {self.n_treated:,} treated customers with a control within the caliper and exact strata, "
-            f"and not the {self.n_dropped:,} who were dropped"
+            f"and not the {self.n_dropped:,} who were dropped{who}"
         )
 
     @property

@@ -23,25 +23,23 @@ class Sample:
 
     design: Design
     encoding: pd.DataFrame
-    names: list[str]  # the outcomes, then the placebos
-    placebos: int
-    values: NDArray[np.float64]  # (names, slots)
-    rows: NDArray[np.int32]  # (names, slots)
+    outcomes: list[str]
+    values: NDArray[np.float64]  # (outcomes, slots)
+    rows: NDArray[np.int32]  # (outcomes, slots)
     n_control: int
     n_treated: int
     strata: NDArray[np.int32] | None  # by slot
     clusters: NDArray[np.int32] | None  # by slot
     segments: pd.DataFrame  # in the order of `Customers`
     small_levels: dict[str, NDArray]  # likewise: by category, the levels that no feature stands for
+    levels: list[NDArray]  # likewise: `Encoded.levels`
+    exact: pd.DataFrame  # likewise
+    placebos: dict[str, NDArray[np.float64]]  # likewise; they are among the covariates too
 
     @property
     def size(self) -> int:
         """The customers who are compared: all but the holdout."""
         return self.n_control + self.n_treated
-
-    @property
-    def outcomes(self) -> list[str]:
-        return self.names[: len(self.names) - self.placebos]
 
     @property
     def features(self) -> list[str]:
@@ -63,8 +61,7 @@ class Sample:
         return replace(
             self,
             design=self.design.take(slots),
-            names=[self.names[outcome]],
-            placebos=0,
+            outcomes=[self.outcomes[outcome]],
             values=self.values[outcome, slots][None],
             rows=self.rows[outcome, slots][None],
             n_control=n_control,
@@ -108,7 +105,11 @@ def prepare(customers: Customers) -> Sample:
         )
     # Ghosts count as targeted, so that a feature made from this is alike in the exposed and in their ghosts.
     targeted = np.where(arm < 2, arm.astype(float), np.nan if customers.ghost is None else customers.ghost)
-    design, encoding, small = encode(customers.covariates, arm < 2 if n_holdout else slice(None), targeted)
+    placebos = {str(name): column.to_numpy(float) for name, column in customers.placebo.items()}
+    covariates = customers.covariates.copy(deep=False)
+    for name, column in placebos.items():
+        covariates[name] = column
+    design, encoding, small, levels = encode(covariates, arm < 2 if n_holdout else slice(None), targeted)
     design = replace(design, flags=np.ascontiguousarray(design.flags))
     strata = _group_numbers(customers.exact)
     clusters = _group_numbers(customers.labels.filter(["cluster"]))
@@ -124,12 +125,11 @@ def prepare(customers: Customers) -> Sample:
     repeats = keys[1:] == keys[:-1]
     tied = np.flatnonzero(np.r_[repeats, False] | np.r_[False, repeats])
 
-    measured = [*customers.outcomes.items(), *customers.placebo.items()]
+    measured = list(customers.outcomes.items())
     values = np.array([column.to_numpy(float) for _, column in measured])
     rows = np.tile(order.astype(np.int32), (len(values), 1))
-    levels = _group_numbers(customers.covariates.filter(list(small)))
     segments = _group_numbers(customers.segments)
-    others = [label for label in (levels, customers.ghost, segments) if label is not None]
+    others = [label for label in (*levels, customers.ghost, segments) if label is not None]
     for outcome, slots in zip(values, rows, strict=True):
         sort_keys = [label[order[tied]] for label in (*others, outcome)]
         slots[tied] = order[tied][np.lexsort([*sort_keys, keys[tied]])]
@@ -138,8 +138,7 @@ def prepare(customers: Customers) -> Sample:
     sample = Sample(
         design=replace(design, numbers=np.ascontiguousarray(design.numbers)),
         encoding=encoding,
-        names=[str(name) for name, _ in measured],
-        placebos=customers.placebo.shape[1],
+        outcomes=[str(name) for name, _ in measured],
         values=np.take_along_axis(values, rows, axis=1),
         rows=rows,
         n_control=n_control,
@@ -148,6 +147,9 @@ def prepare(customers: Customers) -> Sample:
         clusters=None if clusters is None else clusters[order],
         segments=customers.segments,
         small_levels=small,
+        levels=levels,
+        exact=customers.exact,
+        placebos=placebos,
     )
     _refuse_copy_of_treatment(sample)
     return sample

@@ -1,15 +1,16 @@
 """The cross-fitted scores: who gets treated, and what each customer would have done untreated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from .learners.additive import Target
 from .learners.balancing import rebalance
 from .learners.boosting import Boosted
-from .learners.features import arrange
+from .learners.features import Features, arrange
 from .learners.stack import learn, untreated_outcome
 from .sample import Sample
 
@@ -23,18 +24,23 @@ class Scores:
 
     propensity: NDArray[np.float32]  # the logit out of fold, for the compared customers
     targeting: NDArray[np.float32]  # the same fitted in sample, which is the one to match on
-    untreated: NDArray[np.float64] | None  # (names, slots): μ0, in the outcome's unit
+    untreated: NDArray[np.float64] | None  # (outcomes, slots): μ0, in the outcome's unit
+    of_levels: list[NDArray | None]  # for each outcome, the part of μ0 that is its levels' mean residuals
     trust: NDArray[np.float64]  # for each outcome, the propensity's weight in a guided projection
     diffuse: list[bool]  # for each outcome, whether features too weak to model one by one confound it
     doubt: NDArray[np.float64]  # for each outcome, the likely size of the bias from what both scores missed
     summary: pd.DataFrame  # score, model, fit
+    # For each placebo, (2, slots): what the other covariates leave unexplained of it and of the treatment.
+    placebos: dict[str, NDArray[np.float32]] = field(default_factory=dict)
 
     def subset(self, outcome: int, slots: NDArray) -> "Scores":
         untreated = None if self.untreated is None else self.untreated[outcome, slots][None]
+        of_levels = self.of_levels[outcome]
         return Scores(
             self.propensity[slots],
             self.targeting[slots],
             untreated,
+            [None if of_levels is None else of_levels[slots]],
             self.trust[[outcome]],
             [self.diffuse[outcome]],
             self.doubt[[outcome]],
@@ -65,6 +71,22 @@ def _doubt(propensity: Boosted, untreated: NDArray, wobble: float) -> float:
     return float(alike * wobble * propensity.disagreement**0.5)
 
 
+def _unexplained(sample: Sample, features: Features, name: str, treatment: Target, seed: int) -> NDArray:
+    others = features.only((sample.encoding["covariate"] != name).to_numpy()[: sample.design.width])
+    rows, compared = sample.rows[0, features.slots], slice(sample.size)
+    propensity, values = (
+        learn(others, treatment, seed).fitted.untreated,
+        sample.placebos[name][rows[compared]],
+    )
+    fitted = untreated_outcome(others, values, propensity, (), seed)
+    left = np.empty((2, sample.size), np.float32)
+    left[:, features.slots[compared]] = [
+        values - fitted.predicted[compared],
+        treatment.values - expit(propensity[compared]),
+    ]
+    return left
+
+
 def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
     """The fit in the summary is out of fold: the propensity's AUC, and each outcome's R² among controls."""
     features = arrange(sample, _FOLDS, seed)
@@ -76,23 +98,40 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
         return placed
 
     treated = (np.arange(sample.size) >= sample.n_control).astype(float)
-    model = learn(features, Target(treated, binary=True, by_arm=False), seed, flexible=with_outcomes)
+    treatment = Target(treated, binary=True, by_arm=False)
+    model = learn(features, treatment, seed, flexible=with_outcomes)
     propensity = targeting = by_slot(model.fitted.observed)
     summary = [("propensity", model.words, _area_under_curve(propensity, sample.n_control))]
-    untreated, diffuse, doubt = None, [False] * len(sample.names), np.zeros(len(sample.names))
+    untreated, diffuse, doubt = None, [False] * len(sample.outcomes), np.zeros(len(sample.outcomes))
+    of_levels: list[NDArray | None] = [None] * len(sample.outcomes)
     if with_outcomes:
         targeting = rebalance(sample.study, by_slot(model.fitted.in_sample), sample.n_control).astype(
             np.float32
         )
         untreated = np.empty_like(sample.values)
-        for outcome, (name, values) in enumerate(zip(sample.names, sample.values, strict=True)):
-            untreated[outcome, features.slots], wobble, learned = untreated_outcome(
-                features, values[compared], model.fitted.untreated, seed
+        for outcome, (name, values) in enumerate(zip(sample.outcomes, sample.values, strict=True)):
+            rows = sample.rows[outcome, features.slots]
+            levels = (column[rows] for column in sample.levels)
+            untreated[outcome, features.slots], effects, wobble, doubt[outcome], learned = untreated_outcome(
+                features, values[compared], model.fitted.untreated, levels, seed
             )
+            if effects is not None:
+                of_levels[outcome] = effects[np.argsort(features.slots)][: sample.size]
             fit = _explained(values[controls], untreated[outcome, controls])
             summary.append((name, learned.words if learned else "constant", fit))
             diffuse[outcome] = bool(learned and learned.diffuse and model.diffuse)
             if learned and learned.fitted.irregular:
-                doubt[outcome] = _doubt(model.fitted, untreated[outcome, compared], wobble)
+                doubt[outcome] += _doubt(model.fitted, untreated[outcome, compared], wobble)
     frame = pd.DataFrame(summary, columns=["score", "model", "fit"])
-    return Scores(propensity, targeting, untreated, np.ones(len(sample.names)), diffuse, doubt, frame)
+    placebos = {name: _unexplained(sample, features, name, treatment, seed) for name in sample.placebos}
+    return Scores(
+        propensity,
+        targeting,
+        untreated,
+        of_levels,
+        np.ones(len(sample.outcomes)),
+        diffuse,
+        doubt,
+        frame,
+        placebos,
+    )

@@ -81,7 +81,7 @@ def segment_lift(sample: Sample, scores: Scores, options: Options) -> pd.DataFra
 
 def baseline(sample: Sample, scores: Scores, outcome: str) -> NDArray[np.float64] | None:
     """Every customer's predicted untreated outcome, the holdout's too, where the method has one."""
-    number = sample.names.index(outcome)
+    number = sample.outcomes.index(outcome)
     return None if scores.untreated is None else sample.in_customer_order(number, scores.untreated[number])
 
 
@@ -102,7 +102,7 @@ def predict_seconds(sample: Sample, scores: Scores, options: Options) -> float:
         pair_up(space, controls, seekers, sample.strata, options.caliper)
         searches.append(perf_counter() - started)
     each = fixed + searches[1] + max(0.0, searches[2] - searches[1]) * sample.n_treated / len(seekers)
-    return each * projection_count(options) * (len(sample.names) if method.learned else 1) / thread_count()
+    return each * projection_count(options) * (len(sample.outcomes) if method.learned else 1) / thread_count()
 
 
 @steady_blas()
@@ -110,7 +110,7 @@ def matched_pairs(
     sample: Sample, scores: Scores, options: Options, outcome: str, projection: int = 0
 ) -> pd.DataFrame:
     """Who was matched with whom in one projection, as rows of `Customers`."""
-    method, number = find_method(options), sample.names.index(outcome)
+    method, number = find_method(options), sample.outcomes.index(outcome)
     if not method.space:
         raise InputError(f'Method "{options.method}" makes no pairs. Ask for the weights instead.')
     if not 0 <= projection < projection_count(options):
@@ -145,7 +145,7 @@ def audit_rows(
     median of `projection_atts`, which are in the order of the projections, so the middle one or two are
     matched again. The holdout's rows are zero.
     """
-    study, number = Study(sample, scores, options), sample.names.index(outcome)
+    study, number = Study(sample, scores, options), sample.outcomes.index(outcome)
     ranked, values = np.argsort(projection_atts, kind="stable"), sample.values[number, : sample.size]
     middle = ranked[(len(ranked) - 1) // 2 : len(ranked) // 2 + 1]
     weights = np.array([slot_weights(study, number, int(projection)) for projection in middle])

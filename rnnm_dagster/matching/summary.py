@@ -1,31 +1,50 @@
 """Each outcome's estimate, with every diagnostic."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from . import balance, precision, threats
+from . import balance, leakage, precision, threats
+from .levels import RARE_BELOW
 from .methods.method import Study, find_method
 from .pooling import Pooled
 from .result import Estimate
+from .sample import Sample
+
+_INSPECTED_ROWS = 50_000
+_NAMED_STRATA = 3
+
+
+def _inspected(sample: Sample, weights: NDArray) -> NDArray[np.intp]:
+    """The slots in which covariates are examined: no dropped customer, and an even sample of very many."""
+    slots = np.r_[: sample.n_control, sample.n_control + np.flatnonzero(weights[sample.n_control :])]
+    return slots[:: -(-len(slots) // _INSPECTED_ROWS)]
+
+
+def _strata_without_controls(sample: Sample) -> tuple[str, ...]:
+    """The largest, by name. The label of a tiny one could identify a customer."""
+    if sample.strata is None:
+        return ()
+    strata = sample.strata[: sample.size]
+    sizes = np.bincount(strata)
+    sizes[strata[: sample.n_control]] = 0
+    named = []
+    for stratum in np.argsort(-sizes, kind="stable")[:_NAMED_STRATA]:
+        if sizes[stratum] >= RARE_BELOW:
+            labels = sample.exact.iloc[sample.rows[0, np.argmax(strata == stratum)]]
+            where = " and ".join(f'{column} is "{label}"' for column, label in labels.items())
+            named.append(f"{sizes[stratum]:,} whose {where}")
+    return tuple(named)
 
 
 def describe(study: Study, pooled: list[Pooled]) -> dict[str, Estimate]:
     sample, options = study.sample, study.options
-    n_control, everyone = sample.n_control, np.ones(sample.size)
+    n_control, overlap = sample.n_control, balance.overlap_table(study)
     adjusted = find_method(options).learned or options.bias_adjust
-    before, overlap = balance.differences(study, everyone), balance.overlap_table(study)
-    with_treatment = before[:-1] * np.sqrt(n_control * sample.n_treated) / sample.size
-    treated_only = threats.treated_only_feature(sample)
-    placebos = {
-        name: (result.att, result.uncertainty.se)
-        for name, result in zip(sample.names, pooled, strict=True)
-        if name not in sample.outcomes
-    }
 
     estimates = {}
-    for outcome, (name, result) in enumerate(zip(sample.outcomes, pooled, strict=False)):
+    for outcome, (name, result) in enumerate(zip(sample.outcomes, pooled, strict=True)):
         values, weights, spread = sample.values[outcome, : sample.size], result.weights, result.uncertainty
-        table = balance.balance_table(study, before, weights)
-        with_outcome = threats.correlations(sample, values)
+        table, slots = balance.balance_table(study, weights), _inspected(sample, weights)
         unseen = balance.unseen_imbalance(study, outcome, weights, spread.se)
         checks = [
             balance.check_balance(table, weights, n_control, adjusted, unseen),
@@ -33,9 +52,9 @@ def describe(study: Study, pooled: list[Pooled]) -> dict[str, Estimate]:
             precision.check_effective_sample(sample, weights),
             precision.check_events(values, weights),
             *([precision.check_stability(result.effects, spread.se)] if len(result.effects) > 1 else []),
-            *([threats.check_placebo(placebos)] if placebos else []),
-            threats.check_post_treatment(sample, with_outcome, treated_only),
-            threats.check_hidden_confounding(sample, result.att, spread.se, with_outcome, with_treatment),
+            *([threats.check_placebo(study, weights)] if sample.placebos else []),
+            leakage.check_post_treatment(sample, outcome, weights, slots),
+            threats.check_hidden_confounding(sample, outcome, slots, result.att, spread.se),
         ]
         # Under a caliper, projections drop different customers. This is the number that they keep on average.
         kept = round(weights[n_control:].sum())
@@ -57,5 +76,6 @@ def describe(study: Study, pooled: list[Pooled]) -> dict[str, Estimate]:
             balance=table,
             overlap=overlap,
             checks={check.name: check for check in checks},
+            without_controls=_strata_without_controls(sample),
         )
     return estimates

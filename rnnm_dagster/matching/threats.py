@@ -1,78 +1,90 @@
-"""What matching cannot mend: hidden confounders, and covariates that the campaign itself changed."""
+"""Hints of what matching cannot mend: confounders that are not among the covariates."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ..checks import Check
+from .methods.method import Study
 from .sample import Sample
 
 _PLACEBO_Z = 3.0
-_TELLING_SHARE = 0.01
-_TELLING_COUNT = 15
-_COPY_OF_OUTCOME = 0.98
+_MAX_BENCHMARKS = 250
+_ROWS_PER_BENCHMARK = 5
 
 
-def correlations(sample: Sample, values: NDArray) -> NDArray[np.float64]:
-    """Of each feature with values of the compared slots."""
-    if not np.ptp(values):
-        return np.zeros(sample.design.width)
-    return sample.study.totals((values - values.mean()) / values.std(ddof=1)) / (sample.size - 1)
+def check_placebo(study: Study, weights: NDArray) -> Check:
+    """Whether the arms differ in a placebo by more than the other covariates explain.
 
-
-def check_placebo(effects: dict[str, tuple[float, float]]) -> Check:
-    """From each placebo's effect and standard error."""
-    scores = {name: abs(effect) / se if se else 0.0 for name, (effect, se) in effects.items()}
+    The lift matches on it, so this withholds nothing. It says that the other covariates were not enough.
+    """
+    sample, scores = study.sample, {}
+    kept = np.r_[np.ones(sample.n_control, bool), weights[sample.n_control :] > 0]
+    strata = np.zeros(sample.size) if sample.strata is None else sample.strata[: sample.size]
+    for name, unexplained in study.scores.placebos.items():
+        both = pd.DataFrame(unexplained.T[kept])
+        parts = (both - both.groupby(strata[kept]).transform("mean")).to_numpy(float).prod(axis=1)
+        if sample.clusters is not None:
+            parts = np.bincount(sample.clusters[: sample.size][kept], parts)
+        scores[name] = float(abs(parts.sum()) / (np.linalg.norm(parts) or 1))
     name = max(scores, key=scores.__getitem__)
-    found = f'"{name}", measured before the campaign, shows an effect of {effects[name][0]:+.3g}'
     if scores[name] <= _PLACEBO_Z:
-        return Check("placebo", True, scores[name], f"{found}, which is within chance of zero.", True)
+        verdict = f'The other covariates explain how the arms differ in "{name}", from before the campaign.'
+        return Check("placebo", True, scores[name], verdict)
     verdict = (
-        f"{found} ({scores[name]:.1f} standard errors), so the treated differ from their matches in a way "
-        "that the covariates miss. Add it, or what drove the targeting, to the covariates."
+        f'The arms differ in "{name}" by more than the other covariates explain ({scores[name]:.1f} standard '
+        "errors). The lift matches on it, which is enough if the targeting read that column. If it did not, "
+        "something unrecorded drove the targeting, and part of its bias remains."
     )
-    return Check("placebo", False, scores[name], verdict, True)
+    return Check("placebo", False, scores[name], verdict)
 
 
-def treated_only_feature(sample: Sample) -> tuple[str, float] | None:
-    """A feature such as "opened" that never varies among controls, and its share of the treated."""
-    design, n_control, n_treated = sample.study, sample.n_control, sample.n_treated
-    controls, treated = design.take(slice(n_control)), design.take(slice(n_control, None))
-    count = len(design.shares)
-    among_controls, among_treated = (
-        arm.totals(np.ones(len(arm)))[:count] / len(arm) * design.scales + design.shares
-        for arm in (controls, treated)
+def _partial_r_squared(covariance: NDArray, groups: list[NDArray], rows: int) -> tuple[NDArray, float]:
+    """Of each group of variables with the last, given all others and less chance; and the variance left."""
+    inverse = np.linalg.inv(covariance[:-1, :-1])
+    slopes = inverse @ covariance[-1, :-1]
+    left = max(float(covariance[-1, -1] - slopes @ covariance[-1, :-1]), 1e-12)
+    gains = np.array([slopes[g] @ np.linalg.solve(inverse[np.ix_(g, g)], slopes[g]) for g in groups])
+    gains = np.maximum(gains - left * np.array([len(g) for g in groups]) / (rows - len(slopes)), 0)
+    return gains / (gains + left), left
+
+
+def benchmark_biases(sample: Sample, outcome: int, slots: NDArray) -> pd.Series:
+    """By covariate, the most that a hidden factor as strong as it could bias the effect.
+
+    These are the bounds of Cinelli and Hazlett (2020, section 4.4) for a linear regression, with each
+    covariate's features together. Of very many features, it uses those most related to targeting and outcome.
+    """
+    design, targets = (
+        sample.design.take(slots),
+        np.array([slots >= sample.n_control, sample.values[outcome, slots]]),
     )
-    shares = np.zeros(design.width)
-    shares[:count] = np.abs(among_treated - among_controls) * (np.abs(among_controls - 0.5) > 0.5 - 1e-9)
-    for number in np.flatnonzero(np.ptp(controls.numbers, axis=0) == 0):
-        shares[count + number] = np.mean(treated.numbers[:, number] != controls.numbers[0, number])
-    # That no control has it must be far beyond chance.
-    expected = shares * n_treated * n_control / sample.size
-    shares[(shares < _TELLING_SHARE) | (expected < _TELLING_COUNT)] = 0
-    return (sample.features[shares.argmax()], float(shares.max())) if shares.any() else None
+    spreads = targets.std(axis=1)
+    account = sample.encoding[: design.width]
+    # A level's share targeted is made from the treatment, and would overstate its own strength.
+    usable = np.flatnonzero(account["kind"] != "share")
+    if not (spreads.all() and len(usable) and len(slots) >= _ROWS_PER_BENCHMARK):
+        return pd.Series(dtype=float)
+    targets = (targets - targets.mean(axis=1, keepdims=True)) / spreads[:, None]
+    related = np.abs(design.totals(targets[0]) * design.totals(targets[1]))[usable]
+    chosen = usable[
+        np.argsort(-related, kind="stable")[: min(_MAX_BENCHMARKS, len(slots) // _ROWS_PER_BENCHMARK)]
+    ]
+    covariance = np.cov(np.vstack([design.columns(chosen), targets]))
+    covariance += 1e-8 * np.eye(len(covariance))
+    groups = account.iloc[chosen].groupby("covariate").indices
+    members = [np.asarray(group) for group in groups.values()]
+    of_treatment, treatment_left = _partial_r_squared(covariance[:-1, :-1], members, len(slots))
+    of_outcome, outcome_left = _partial_r_squared(covariance, members, len(slots))
+
+    r2_dz = np.minimum(of_treatment / (1 - of_treatment), 1 - 1e-6)
+    r2_yz = np.minimum((1 + r2_dz) / (1 - r2_dz) * of_outcome / (1 - of_outcome), 1)
+    biases = np.sqrt(r2_yz * r2_dz / (1 - r2_dz) * outcome_left / treatment_left) * spreads[1] / spreads[0]
+    return pd.Series(biases, list(groups))
 
 
-def check_post_treatment(
-    sample: Sample, with_outcome: NDArray, treated_only: tuple[str, float] | None
-) -> Check:
-    advice = "If the campaign could have changed it, it hides the effect: take it out of the covariates."
-    if treated_only:
-        name, share = treated_only
-        verdict = f'"{name}" never varies among controls, but does for {share:.0%} of the treated. {advice}'
-        return Check("post_treatment", False, share, verdict, True)
-    closest = float(np.abs(with_outcome).max(initial=0))
-    if closest > _COPY_OF_OUTCOME and sample.size >= 30:
-        name = sample.features[np.abs(with_outcome).argmax()]
-        verdict = f'"{name}" is nearly a copy of the outcome (correlation {closest:.3f}). {advice}'
-        return Check("post_treatment", False, closest, verdict, True)
-    verdict = "No covariate varies among the treated alone, or copies the outcome."
-    return Check("post_treatment", True, closest, verdict, True)
-
-
-def check_hidden_confounding(
-    sample: Sample, att: float, se: float, with_outcome: NDArray, with_treatment: NDArray
-) -> Check:
-    """The robustness value of Cinelli and Hazlett (2020), beside the strongest covariate's."""
+def check_hidden_confounding(sample: Sample, outcome: int, slots: NDArray, att: float, se: float) -> Check:
+    """The figure is the robustness value. It fails if a covariate's bound takes the interval to zero."""
     if abs(att) <= 1.96 * se:
         verdict = "The effect is within chance of zero, so it takes no hidden factor to explain it."
         return Check("hidden_confounding", True, 0.0, verdict)
@@ -82,13 +94,13 @@ def check_hidden_confounding(
         f"To erase the effect, a hidden factor would have to explain {needed:.1%} of what is left of both "
         "targeting and the outcome."
     )
-    measured = np.abs(with_outcome * with_treatment)
-    if not len(measured):
+    biases = benchmark_biases(sample, outcome, slots)
+    if biases.empty:
         return Check("hidden_confounding", True, needed, verdict)
-    passed = bool(needed > measured.max())
+    passed = bool(abs(att) - biases.max() > 1.96 * se)
     verdict += (
-        f' The strongest covariate, "{sample.features[measured.argmax()]}", explains {measured.max():.1%}'
+        f' One as strong as "{biases.idxmax()}", the strongest covariate, could account for '
+        f"{min(biases.max() / abs(att), 1):.0%} of it"
     )
-    return Check(
-        "hidden_confounding", passed, needed, verdict + ("." if passed else ", so that is plausible.")
-    )
+    ending = "." if passed else ", and leave no clear effect."
+    return Check("hidden_confounding", passed, needed, verdict + ending)

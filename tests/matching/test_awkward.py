@@ -94,7 +94,7 @@ def test_the_encoding_is_what_its_account_says():
             "shop": 1,
         }
     )
-    design, account, _ = encode(frame, slice(None), np.arange(60.0) % 2)
+    design, account, *_ = encode(frame, slice(None), np.arange(60.0) % 2)
     expected = pd.DataFrame(
         {
             "age is missing": frame["age"].isna(),

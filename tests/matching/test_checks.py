@@ -1,7 +1,12 @@
 """Each diagnostic passes on a sound campaign, and fails on the fault that it is for."""
 
 import numpy as np
+import pandas as pd
 import pytest
+
+from rnnm_dagster.inputs.loading import customers_from_frame
+from rnnm_dagster.matching.sample import prepare
+from rnnm_dagster.matching.threats import benchmark_biases
 
 
 def failed(result):
@@ -39,20 +44,34 @@ def test_a_group_that_was_always_targeted_fails_overlap(campaign, run, threshold
 def test_a_placebo_shows_a_confounder_that_was_left_out(campaign, run):
     frame = campaign(3000)
     frame["before"] = frame["a"] + np.random.default_rng(1).standard_normal(3000)
-    assert '"before"' in run(frame, covariates=["b"], placebo="before").withheld
+    assert "placebo" in failed(run(frame, covariates=["b"], placebo="before"))
+    assert "placebo" not in failed(run(frame, covariates=["a", "b"], placebo="before"))
 
 
-@pytest.mark.parametrize("values", [[0, 1], [0, 1, 2, 5]])
-def test_a_covariate_that_only_the_treated_have(campaign, run, values):
-    frame = campaign()
-    frame.insert(0, "opened", frame["t"] * np.random.default_rng(0).choice(values, len(frame)))
-    assert '"opened" never varies among controls' in run(frame).withheld
+def test_the_lift_matches_on_a_placebo_that_the_targeting_read(campaign, run):
+    frame = campaign(3000)
+    found = run(frame, covariates=["b"], placebo="a")
+    assert found.att == run(frame, covariates=["a", "b"]).att == pytest.approx(1, abs=0.12)
+    assert found.withheld is None
 
 
-def test_a_covariate_that_nearly_copies_the_outcome(campaign, run):
-    frame = campaign()
-    frame.insert(0, "net", 0.8 * frame["y"] + 0.05 * frame["2"])
-    assert '"net" is nearly a copy' in run(frame).withheld
+def test_dropped_customers_fail_no_check_and_are_named(campaign, run):
+    frame = campaign(3000, effect=3)
+    frame.insert(0, "region", np.where(frame.index < 400, "island", "north"))
+    frame.loc[:399, "t"] = True
+    found = run(frame, exact=["region"])
+    assert not failed(found)
+    assert found.ci_low < 3 < found.ci_high
+    assert '400 whose region is "island"' in found.describes
+    assert not failed(run(frame, caliper=0.3))
+
+
+@pytest.mark.parametrize("controls", [0, 1, 6])
+def test_five_recipients_in_a_rare_level_withhold_nothing(campaign, run, controls):
+    frame = campaign(3000, intercept=-3.3)
+    rare = [*frame.index[frame["t"]][:5], *frame.index[~frame["t"]][:controls]]
+    frame.insert(0, "plan", np.where(frame.index.isin(rare), "staff", np.where(frame["2"] > 0, "x", "y")))
+    assert [run(frame, seed=seed, projections=3).withheld for seed in range(4)] == [None] * 4
 
 
 def test_too_few_customers_or_clusters(campaign, run):
@@ -66,6 +85,36 @@ def test_the_robustness_value_is_cinelli_and_hazletts(campaign, run):
     assert found.checks["hidden_confounding"].figure == pytest.approx((np.sqrt(f**4 + 4 * f**2) - f**2) / 2)
     assert failed(found) == {"hidden_confounding"}
     assert found.withheld is None
+
+
+def equally_strong(effect):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.standard_normal((10_000, 11))).add_prefix("x")
+    warmth = 0.3 * frame.sum(axis=1)
+    t = rng.logistic(size=len(frame)) < warmth
+    return frame.assign(t=t, y=warmth + effect * t + rng.standard_normal(len(frame))).drop(columns="x0")
+
+
+def test_an_effect_that_one_more_confounder_would_explain_is_flagged(run):
+    spurious, real = (run(equally_strong(effect), projections=3) for effect in (0, 0.5))
+    assert spurious.ci_low > 0
+    assert failed(spurious) == {"hidden_confounding"}
+    assert not failed(real)
+
+
+def test_the_bound_is_that_of_two_plain_regressions(campaign):
+    frame = campaign(5000).astype(float).assign(one=1.0)
+
+    def left(target, columns):
+        return np.linalg.lstsq(frame[["one", *columns]], frame[target])[1][0]
+
+    with_t = 1 - left("t", "ab") / left("t", "b")
+    with_y = 1 - left("y", "abt") / left("y", "bt")
+    r2_dz, r2_zx = with_t / (1 - with_t), with_t**2 / (1 - with_t) ** 2
+    r2_yz = min(1, (1 + r2_zx**0.5) ** 2 / (1 - r2_zx) * with_y / (1 - with_y))
+    expected = np.sqrt(r2_yz * r2_dz / (1 - r2_dz) * left("y", "abt") / left("t", "ab"))
+    sample = prepare(customers_from_frame(frame, treatment="t", outcomes=["y"], covariates=["a", "b"]))
+    assert benchmark_biases(sample, 0, np.arange(5000))["a"] == pytest.approx(expected, rel=0.01)
 
 
 def test_too_few_projections_are_unstable(campaign, run):

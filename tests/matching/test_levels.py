@@ -9,6 +9,7 @@ import pytest
 from rnnm_dagster.calibration.holdout import holdout_lift
 from rnnm_dagster.inputs.loading import customers_from_frame
 from rnnm_dagster.matching import stages
+from rnnm_dagster.matching.encoding import encode
 from rnnm_dagster.matching.levels import shared_bias
 from rnnm_dagster.matching.options import Options
 from rnnm_dagster.matching.sample import prepare
@@ -31,16 +32,41 @@ def test_stores_beyond_the_flags_are_adjusted_for(run):
     assert found.withheld is None
 
 
-def test_stores_too_small_to_match_on_withhold_the_lift_only_if_they_confound(run):
-    assert 'Levels of "store"' in run(chain(4000), projections=3).withheld
-    assert run(chain(4000, targeting=0), projections=3).withheld is None
+@pytest.mark.parametrize("stores", [20, 150, 700, 4000])
+def test_stores_written_as_numbers_are_adjusted_for(run, stores):
+    frame = chain(stores)
+    numbers = frame["store"].str[1:].astype(float).where(frame.index % 50 > 0)
+    found = run(frame.assign(store=1000 + 7 * numbers), projections=3)
+    assert found.att == pytest.approx(1, abs=0.07)
+    assert found.withheld is None
 
 
-def test_the_verdict_on_small_stores_does_not_depend_on_the_order_of_rows(run):
+def test_stores_that_barely_sway_the_targeting_are_found_in_the_outcome(run):
+    frame = chain(400, targeting=0.1)
+    found = run(frame.assign(store=frame["store"].str[1:].astype(int)), projections=3)
+    assert found.att == pytest.approx(1, abs=0.04)
+
+
+def test_true_counts_stay_numbers():
+    rng = np.random.default_rng(0)
+    counts = pd.DataFrame({"orders": rng.geometric(0.2, 50_000), "days": rng.integers(365, size=50_000)})
+    odds = np.log(counts["orders"]) + 3 * counts["days"].between(30, 90) - 2
+    targeted = (rng.logistic(size=50_000) < odds).to_numpy(float)
+    assert encode(counts, slice(None), targeted).account["feature"].tolist() == ["days", "orders"]
+
+
+def test_small_stores_withhold_an_unadjusted_lift_only_if_they_confound(run):
+    assert 'Levels of "store"' in run(chain(4000), method="propensity").withheld
+    assert run(chain(4000, targeting=0), method="propensity").withheld is None
+
+
+@pytest.mark.parametrize("written", [lambda store: store, lambda store: store.str[1:].astype(int)])
+def test_small_stores_do_not_make_the_order_of_rows_matter(run, written):
     frame = chain(1000, 5000).assign(age=lambda f: f["age"] > 0, y=lambda f: f["y"] > 1)
+    frame["store"] = written(frame["store"])
     first, second = (run(rows, projections=1) for rows in (frame, frame.sample(frac=1, random_state=0)))
-    assert first.withheld == second.withheld is not None
-    assert first.att == pytest.approx(second.att)
+    assert first.withheld == second.withheld
+    assert (first.att, first.se) == pytest.approx((second.att, second.se))
 
 
 def test_the_share_targeted_does_not_set_the_exposed_apart_from_their_ghosts():

@@ -1,6 +1,6 @@
 """The design as the learners read it: a feature at a time, in bins, with each fold's rows together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,10 @@ class Features:
     @property
     def fold(self) -> NDArray[np.intp]:
         return np.repeat(np.arange(3 * self.folds) % self.folds, np.diff(self.bounds))
+
+    def only(self, kept: NDArray[np.bool_]) -> "Features":
+        numbers = self.numbers[kept[self.flags :]]
+        return replace(self, codes=self.codes[kept], numbers=numbers, centres=self.centres[kept])
 
     def block(self, arm: int, fold: int) -> tuple[int, int]:
         return int(self.bounds[arm * self.folds + fold]), int(self.bounds[arm * self.folds + fold + 1])

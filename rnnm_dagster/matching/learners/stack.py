@@ -1,14 +1,17 @@
 """The learners put together, for the propensity and for the untreated outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from .additive import Additive, Target, fit_additive
 from .boosting import Boosted, boost
 from .features import Features, tame
+from .level_effects import level_effects
 from .remainder import with_remainder
 from .terms import MAX_LINES
 
@@ -45,13 +48,23 @@ def learn(
     return Learned(features, model, fitted, words)
 
 
+class Untreated(NamedTuple):
+    """All in the outcome's unit."""
+
+    predicted: NDArray[np.float64]  # μ0 for each row of the features
+    of_levels: NDArray[np.float64] | None = None  # the part of it that is `level_effects`
+    wobble: float = 0.0  # its standard deviation between folds
+    unadjusted: float = 0.0  # the likely bias from customers who are alone in their level
+    model: Learned | None = None
+
+
 def untreated_outcome(
-    features: Features, values: NDArray, propensity: NDArray, seed: int
-) -> tuple[NDArray, float, Learned | None]:
-    """μ0 for each row of the features, its standard deviation between folds, and the model, if any."""
+    features: Features, values: NDArray, propensity: NDArray, levels: Iterable[NDArray], seed: int
+) -> Untreated:
+    """`levels` are as for `level_effects`."""
     low, high = values.min(), values.max()
     if low == high:
-        return np.full(len(features.slots), low), 0.0, None
+        return Untreated(np.full(len(features.slots), low))
     # Rounded, so that the learners see the same numbers whatever the outcome's unit.
     unit = ((values - low) / (high - low)).astype(np.float32).astype(float)
     binary = bool(np.all((unit == 0) | (unit == 1)))
@@ -61,5 +74,11 @@ def untreated_outcome(
         centre, spread = unit.mean(), unit.std()
     target = Target((unit - centre) / spread, binary, by_arm=True)
     model = learn(features, target, seed, hints=[propensity])
-    predicted = np.clip(centre + spread * target.mean(model.fitted.untreated), -0.5, 1.5)
-    return low + (high - low) * predicted, (high - low) * spread * model.fitted.disagreement**0.5, model
+    surprise = (np.arange(features.size) >= features.n_control) - expit(propensity[: features.size])
+    effects, left = level_effects(
+        features, levels, target.values - target.mean(model.fitted.observed), surprise
+    )
+    predicted = low + (high - low) * np.clip(centre + spread * target.mean(model.fitted.untreated), -0.5, 1.5)
+    scale = (high - low) * spread
+    wobble, of_levels = scale * model.fitted.disagreement**0.5, scale * effects if effects.any() else None
+    return Untreated(predicted + scale * effects, of_levels, wobble, scale * left, model)

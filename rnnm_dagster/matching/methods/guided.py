@@ -44,7 +44,9 @@ def _space(study: Study, outcome: int, projection: int) -> Space:
     directions[:, 2:] = random_directions(design.width, k, projection, options) * _RANDOM_SPREAD / k**0.5
     points = design.project(directions)
     points[:, 0] = _standardised(scores.targeting) * scores.trust[outcome]
-    points[:, 1] = _standardised(scores.untreated[outcome, : len(design)])
+    predicted, of_levels = scores.untreated[outcome, : len(design)], scores.of_levels[outcome]
+    # A small level's mean is noisy. Subtracted, its noise averages out; matched on, it leaves a bias.
+    points[:, 1] = _standardised(predicted if of_levels is None else predicted - of_levels)
     return Space(points, _neighbours(study), _TIE_TOLERANCE)
 
 
@@ -56,7 +58,7 @@ def _trust(study: Study, outcome: int) -> float:
     """
     sample, sizes = study.sample, {}
     for trust in _TRUST_STEPS:
-        trial = replace(study, scores=replace(study.scores, trust=np.full(len(sample.names), trust)))
+        trial = replace(study, scores=replace(study.scores, trust=np.full(len(sample.outcomes), trust)))
         matched = pair_up(_space(trial, outcome, 0), sample.n_control, slice(sample.n_control, None))
         sizes[trust] = effective_size(matched.weights)
         if sizes[trust] >= min(_ENOUGH_CONTROLS, sample.n_treated / 2):
@@ -65,7 +67,9 @@ def _trust(study: Study, outcome: int) -> float:
 
 
 def _tune(study: Study) -> Scores:
-    return replace(study.scores, trust=np.array([_trust(study, o) for o in range(len(study.sample.names))]))
+    return replace(
+        study.scores, trust=np.array([_trust(study, o) for o in range(len(study.sample.outcomes))])
+    )
 
 
 GUIDED = Method(space=_space, projected=True, learned=True, tune=_tune)
