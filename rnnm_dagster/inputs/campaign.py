@@ -3,10 +3,9 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from rnnm_dagster.inputs.definition import Definition
-from rnnm_dagster.inputs.sources import File, Source
+from rnnm_dagster.inputs.sources import Source
 from rnnm_dagster.matching.options import Options
 
 _NOT_ABOUT_READING = {
@@ -38,11 +37,6 @@ class Campaign:
     rows: Source = field(repr=False, compare=False)
     origin: str = ""
     holdout_column: HoldoutColumn | None = field(default=None, repr=False, compare=False)
-
-    @property
-    def path(self) -> Path | None:
-        """Its file, when it has one to itself."""
-        return self.rows.path if isinstance(self.rows, File) else None
 
     @property
     def reading_hash(self) -> str:

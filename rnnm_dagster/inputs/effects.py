@@ -5,6 +5,8 @@ import math
 from rnnm_dagster.inputs.summary import Summary
 
 _ERRORS = 3.0
+# The test's group is not quite the campaign's, and may have done this many times as much.
+_SLACK = 1.25
 # With more negative values than this, an outcome is a balance, not an amount with a few refunds.
 _REFUNDS = 0.05
 # No campaign moves the mean by this many standard deviations between customers.
@@ -27,7 +29,7 @@ def impossibility(effect: float, se: float, rate: float, campaign: Summary, outc
     """Why this effect on the exposed cannot be, or None. `rate` is the share exposed, or NaN.
 
     An estimate may pass a bound by chance. But a total or a relative lift comes with a standard error that is
-    too large by the same factor, so the allowance is at most half of what the test's whole group did: a
+    too large by the same factor, so the allowance ends a little above what the test's whole group did: a
     difference of two groups' means cannot exceed that, however noisy it is.
     """
     known, rate = campaign.outcomes[outcome], 1.0 if math.isnan(rate) else rate
@@ -37,8 +39,9 @@ def impossibility(effect: float, se: float, rate: float, campaign: Summary, outc
     # With no event at all, a mean of up to 3/n is still likely.
     own_error = _ERRORS * max(known.outcome_sd / math.sqrt(campaign.n_treated), 1 / campaign.n_treated)
     exposed, unexposed = (mean - lowest if effect > 0 else highest - mean for mean in means)
-    by_chance = min(_ERRORS * se, (1.5 * (rate * exposed + (1 - rate) * unexposed)) / rate - exposed)
-    if abs(effect) <= exposed + by_chance + own_error:
+    whole_group = (_SLACK * (rate * exposed + (1 - rate) * unexposed) + own_error) / rate
+    by_chance = max(0.0, min(_ERRORS * se, whole_group - exposed))
+    if abs(effect) <= exposed + math.hypot(by_chance, own_error):
         return None
     if effect > 0:
         return f"more than the exposed did in all: their mean is {known.treated_mean:.3g}"

@@ -88,3 +88,13 @@ def test_a_code_accepts_one_loss_once(read):
     after = read(customers()[:910], before, accept=code)
     with pytest.raises(InputError, match="400 rows, and had 910"):
         read(customers()[:400], after, accept=code)
+
+
+def test_a_part_rewritten_in_place_is_read_again(tmp_path):
+    (tmp_path / "a").mkdir()
+    customers().to_parquet(tmp_path / "a/part-0.parquet")
+    campaign = campaign_for_file(tmp_path / "a", treatment="t", outcomes="y", covariates="pre_*")
+    held = read_campaign(campaign)
+    assert read_campaign(campaign, held.summary, held).loaded is None
+    customers(1, 2100).to_parquet(tmp_path / "a/part-0.parquet")
+    assert len(read_campaign(campaign, held.summary, held).loaded.customers) == 2100
