@@ -8,13 +8,13 @@ from scipy.special import expit, ndtri
 from ..checks import Check
 from .adjustment import residuals
 from .learners.terms import MAX_LINES
-from .levels import shared_bias
+from .levels import RARE_BELOW, shared_bias
 from .methods.method import Study
 from .variance import effective_size, signed_shares
 
 _BALANCED = 0.1
 _ADJUSTABLE = 0.25
-_BEYOND_CONTROLS = 0.1
+_BEYOND_CONTROLS, _BEYOND_IF_FEW = 0.1, 0.25
 _CLEAR_Z = 3.5
 _OVERLAP_BANDS = 20
 PROPENSITY = "(chance of being targeted)"
@@ -107,7 +107,9 @@ def check_overlap(study: Study, weights: NDArray) -> Check:
     highest = np.partition(propensity[:n_control], -strays)[-strays]
     # Without the margin (on the log odds), a campaign with few controls would fail by chance alone.
     beyond = float(np.average(propensity[n_control:] > highest + 0.5, weights=weights[n_control:]))
-    if beyond <= _BEYOND_CONTROLS:
+    # The propensity of a handful of customers depends on which folds they fall in.
+    few = round(beyond * weights[n_control:].sum()) < RARE_BELOW
+    if beyond <= (_BEYOND_IF_FEW if few else _BEYOND_CONTROLS):
         verdict = f"{1 - beyond:.0%} of the treated have controls who were about as likely to be targeted."
         return Check("overlap", True, beyond, verdict, True)
     verdict = (

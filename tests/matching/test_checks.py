@@ -67,8 +67,9 @@ def test_dropped_customers_fail_no_check_and_are_named(campaign, run):
 
 
 @pytest.mark.parametrize("controls", [0, 1, 6])
-def test_five_recipients_in_a_rare_level_withhold_nothing(campaign, run, controls):
-    frame = campaign(3000, intercept=-3.3)
+@pytest.mark.parametrize("intercept", [-3.3, -4.6])
+def test_five_recipients_in_a_rare_level_withhold_nothing(campaign, run, controls, intercept):
+    frame = campaign(3000, intercept=intercept)
     rare = [*frame.index[frame["t"]][:5], *frame.index[~frame["t"]][:controls]]
     frame.insert(0, "plan", np.where(frame.index.isin(rare), "staff", np.where(frame["2"] > 0, "x", "y")))
     assert [run(frame, seed=seed, projections=3).withheld for seed in range(4)] == [None] * 4
