@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: demo ui test test-system lint constraints
+.PHONY: demo ui test test-system test-lowest lint constraints
 
 demo: .venv/installed
 	$(BIN)/rnnm demo --home data
@@ -19,6 +19,14 @@ test: .venv/installed-test
 # One at a time, since each starts servers or refreshes that use every core.
 test-system: .venv/installed-dev
 	$(BIN)/pytest -v -m system --durations 5
+
+# The oldest versions that pyproject.toml allows, in an environment of their own.
+LOWEST := .venv/lowest
+test-lowest: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e . 'pytest>=8.3' 'hypothesis>=6.120'
+	$(LOWEST)/bin/rnnm demo --home $(LOWEST)/demo --campaigns 4 --holdouts 3 --customers 4000
+	$(LOWEST)/bin/pytest -q tests/inputs tests/cli/test_estimate.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -3,6 +3,10 @@
 from importlib import import_module
 from typing import Any
 
+from rnnm_dagster.cache_folders import redirect_unwritable_caches
+
+redirect_unwritable_caches()
+
 # Resolved on first use, so that `rnnm --help` does not wait for Numba, PyMC or Dagster.
 _HOMES = {
     "Estimate": "matching.result",
@@ -10,7 +14,7 @@ _HOMES = {
     "build_definitions": "pipeline.factory",
     "correct_bias": "calibration.correction",
     "estimate": "api",
-    "pseudo_treated": "trial",
+    "pseudo_treated": "pseudo_treatment",
 }
 __all__ = sorted(_HOMES)
 

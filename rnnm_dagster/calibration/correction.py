@@ -36,7 +36,7 @@ class Correction:
 
     lift: see `corrected_lift`. discrepancy: see `discrepancy_table`.
     draws, parameters, diagnostics: see `Posterior`.
-    leave_one_out, accuracy, prior_predictive, sensitivity, checks: see `Validation`.
+    leave_one_out, accuracy, prior_predictive, sensitivity, checks: see `CorrectionValidation`.
     """
 
     lift: pd.DataFrame

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rnnm_dagster.calibration.frames import KEY, Floats, stack
-from rnnm_dagster.calibration.portfolio import Outcome, Portfolio
+from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio
 
 SHRUNK = ["scale", "scaled_discrepancy", "obs_weight", "combined_att", "kappa1_att", "kappa2_att"]
 COLUMNS = [
@@ -47,7 +47,7 @@ def rosenman_weights(discrepancy: Floats, holdout_var: Floats, covariance: Float
     return np.full(len(discrepancy), first), np.minimum(holdout_var, weighted) / weighted
 
 
-def _shrunk(outcome: Outcome) -> pd.DataFrame:
+def _shrunk(outcome: OutcomeModel) -> pd.DataFrame:
     model, scale, held = outcome.model, outcome.scale, outcome.model.trains
     kappas = np.zeros((2, len(held)))
     kappas[:, held] = rosenman_weights(model.discrepancy, model.holdout_var[held], model.covariance[held])

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from rnnm_dagster.calibration.frames import KEY, Z95, Floats
 from rnnm_dagster.calibration.mixture import Mixture
-from rnnm_dagster.calibration.portfolio import Outcome, Portfolio
+from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio
 from rnnm_dagster.calibration.posterior import draws_of
 from rnnm_dagster.calibration.scales import Scale
 from rnnm_dagster.calibration.similarity import unlike_tested
@@ -100,7 +100,7 @@ def lift_draws(portfolio: Portfolio, draws: pd.DataFrame, lift: pd.DataFrame, se
     return result
 
 
-def _weights(outcome: Outcome, draws: pd.DataFrame | None) -> Floats | None:
+def _weights(outcome: OutcomeModel, draws: pd.DataFrame | None) -> Floats | None:
     if draws is None:
         return outcome.model.weights
     spread = draws_of(draws, outcome.name, ["spread"])

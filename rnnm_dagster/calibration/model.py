@@ -15,7 +15,7 @@ from scipy.special import softmax
 
 from rnnm_dagster.calibration.frames import Floats
 from rnnm_dagster.calibration.mixture import Mixture
-from rnnm_dagster.calibration.scales import Priors
+from rnnm_dagster.calibration.scales import PriorScales
 
 GRID = 256
 
@@ -37,7 +37,7 @@ class BiasModel:
     holdout_var: Floats
     covariance: Floats
     trains: NDArray[np.bool_]
-    priors: Priors
+    priors: PriorScales
 
     @cached_property
     def discrepancy(self) -> Floats:

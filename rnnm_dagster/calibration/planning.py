@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rnnm_dagster.calibration.frames import Floats, refuse, stack
-from rnnm_dagster.calibration.portfolio import Outcome, Portfolio
+from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio
 from rnnm_dagster.errors import InputError
 
 SHARES = np.array([0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3])
@@ -39,7 +39,7 @@ def plan_holdouts(portfolio: Portfolio, *, steps: int = 5) -> pd.DataFrame:
     return stack((pd.DataFrame(_plan(outcome, steps)) for outcome in portfolio.outcomes), COLUMNS)
 
 
-def _plan(outcome: Outcome, steps: int) -> Iterator[dict[str, object]]:
+def _plan(outcome: OutcomeModel, steps: int) -> Iterator[dict[str, object]]:
     """Greedy linear-Bayes design. It leaves out what a holdout teaches about the spread, so it errs low."""
     rows, model = outcome.rows, outcome.model
     counted = (rows["n_treated"] > 0) & (rows["n_control"] > 0)

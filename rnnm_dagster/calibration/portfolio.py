@@ -17,7 +17,7 @@ MAX_VAGUENESS = 1e6  # beyond this, rounding swamps the posterior variance
 
 
 @dataclass(frozen=True)
-class Outcome:
+class OutcomeModel:
     """The modelled campaigns of one outcome, sorted by name. `rows` keeps the index of `Portfolio.rows`."""
 
     name: str
@@ -38,10 +38,10 @@ class Portfolio:
     """Every campaign and outcome, and a model for each outcome that has observational estimates."""
 
     rows: pd.DataFrame
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[OutcomeModel, ...]
 
     @property
-    def trained(self) -> tuple[Outcome, ...]:
+    def trained(self) -> tuple[OutcomeModel, ...]:
         """The outcomes that have a holdout to learn from."""
         return tuple(outcome for outcome in self.outcomes if outcome.model.trains.any())
 
@@ -73,7 +73,7 @@ def prepare_portfolio(
 
 def _outcome(
     name: str, rows: pd.DataFrame, attributes: pd.DataFrame, wanted: str, given: Mapping[str, float]
-) -> Outcome:
+) -> OutcomeModel:
     scale = choose_scale(rows, wanted)
     terms = design(attributes)
     trains = rows["trains"].to_numpy()
@@ -98,7 +98,7 @@ def _outcome(
         )
     if scale.name == "relative" and trains.any():
         model = _with_baseline_noise(model)
-    return Outcome(name, rows, attributes, list(terms), scale, model)
+    return OutcomeModel(name, rows, attributes, list(terms), scale, model)
 
 
 def _with_baseline_noise(model: BiasModel) -> BiasModel:

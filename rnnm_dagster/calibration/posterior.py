@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rnnm_dagster.calibration.frames import Floats, stack
-from rnnm_dagster.calibration.portfolio import Outcome, Portfolio
+from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio
 from rnnm_dagster.errors import InputError
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def fit_posterior(portfolio: Portfolio, *, seed: int = 0) -> Posterior:
     )
 
 
-def _fit(outcome: Outcome, seed: int) -> Posterior:
+def _fit(outcome: OutcomeModel, seed: int) -> Posterior:
     from rnnm_dagster.calibration.sampler import sample_spread
 
     model, names = outcome.model, [*outcome.terms, "spread"]

@@ -63,7 +63,7 @@ def choose_scale(rows: pd.DataFrame, wanted: str) -> Scale:
 
 
 @dataclass(frozen=True)
-class Priors:
+class PriorScales:
     """Prior standard deviations of the average bias, of each attribute's effect, and of the spread."""
 
     mean_sd: float
@@ -73,7 +73,7 @@ class Priors:
 
 def read_priors(priors: Mapping[str, float] | None) -> dict[str, float]:
     """The priors that the user set, checked."""
-    names = [field.name for field in fields(Priors)]
+    names = [field.name for field in fields(PriorScales)]
     if not isinstance(priors, Mapping | None):
         raise InputError(f"priors must be a dict with any of {', '.join(names)}.")
     for name, value in (priors or {}).items():
@@ -86,7 +86,7 @@ def read_priors(priors: Mapping[str, float] | None) -> dict[str, float]:
 
 def choose_priors(
     rows: pd.DataFrame, scale: Scale, given: Mapping[str, float], n_attributes: int, evident_bias: float
-) -> Priors:
+) -> PriorScales:
     """The priors given, and defaults for the rest, on the model's scale.
 
     evident_bias: the size of bias that the holdouts put beyond doubt. The defaults widen to it, since a
@@ -97,7 +97,7 @@ def choose_priors(
         size = float(rows[["treated_mean", "obs_att", "obs_se"]].abs().mean().max())
     spread = max(0.3 * size, 0.5 * evident_bias)
     # The attributes share one budget, so that naming more of them does not widen every interval.
-    defaults = Priors(max(size, evident_bias), spread / max(n_attributes, 1) ** 0.5, spread)
+    defaults = PriorScales(max(size, evident_bias), spread / max(n_attributes, 1) ** 0.5, spread)
     # Priors meant for a unitless scale must not be read in the outcome's unit after a fall back.
     unit = size if scale.note else 1.0
-    return Priors(**asdict(defaults) | {name: value * unit for name, value in given.items()})
+    return PriorScales(**asdict(defaults) | {name: value * unit for name, value in given.items()})

@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnnm_dagster.calibration.frames import Floats
-from rnnm_dagster.calibration.portfolio import Outcome
+from rnnm_dagster.calibration.portfolio import OutcomeModel
 from rnnm_dagster.calibration.scales import CLEARLY
 
 BASELINE_FACTOR = 3.0
 
 
-def unlike_tested(outcome: Outcome) -> NDArray[np.object_]:
+def unlike_tested(outcome: OutcomeModel) -> NDArray[np.object_]:
     """For each modelled campaign, how it differs in plain words, or None."""
     model, tested = outcome.model, outcome.model.trains
 

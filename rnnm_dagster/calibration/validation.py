@@ -9,9 +9,9 @@ from scipy.special import bdtr
 
 from rnnm_dagster.calibration.frames import KEY, Z95, stack
 from rnnm_dagster.calibration.lift import LIFT, summarise_effects
-from rnnm_dagster.calibration.portfolio import Outcome, Portfolio
+from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio
 from rnnm_dagster.calibration.posterior import MAX_R_HAT, MIN_ESS
-from rnnm_dagster.calibration.scales import Priors
+from rnnm_dagster.calibration.scales import PriorScales
 from rnnm_dagster.checks import Check, checks_frame
 
 LEAVE_ONE_OUT = [
@@ -37,7 +37,7 @@ SURPRISE = 0.01
 
 
 @dataclass(frozen=True)
-class Validation:
+class CorrectionValidation:
     """For the outcomes that have a holdout to learn from.
 
     leave_one_out: each training holdout, where there are two or more, as the others predict it: holdout_att,
@@ -59,7 +59,7 @@ class Validation:
     checks: pd.DataFrame
 
 
-def validate_correction(portfolio: Portfolio) -> Validation:
+def validate_correction(portfolio: Portfolio) -> CorrectionValidation:
     """Leave-one-out, the prior predictive check and prior sensitivity. Needs no sampling."""
     left_out, accuracy, prior, sensitivity, checks = [], [], [], [], []
     for outcome in portfolio.trained:
@@ -71,7 +71,7 @@ def validate_correction(portfolio: Portfolio) -> Validation:
             accuracy.append(_accuracy(left_out[-1]))
             found.append(_accuracy_check(accuracy[-1].iloc[0]))
         checks.append(checks_frame(found).assign(outcome=outcome.name))
-    return Validation(
+    return CorrectionValidation(
         stack(left_out, LEAVE_ONE_OUT),
         stack(accuracy, ACCURACY),
         stack(prior, PRIOR_PREDICTIVE),
@@ -81,7 +81,7 @@ def validate_correction(portfolio: Portfolio) -> Validation:
 
 
 def convergence_checks(diagnostics: pd.DataFrame) -> pd.DataFrame:
-    """`Posterior.diagnostics` as blocking `convergence` checks, in the shape of `Validation.checks`."""
+    """`Posterior.diagnostics` as blocking `convergence` checks, shaped as `CorrectionValidation.checks`."""
     checks = [
         Check(
             "convergence",
@@ -97,7 +97,7 @@ def convergence_checks(diagnostics: pd.DataFrame) -> pd.DataFrame:
     return checks_frame(checks).assign(outcome=diagnostics["outcome"].to_numpy())[CHECKS]
 
 
-def _leave_one_out(outcome: Outcome) -> pd.DataFrame:
+def _leave_one_out(outcome: OutcomeModel) -> pd.DataFrame:
     model, held = outcome.model, outcome.model.trains
     scale = replace(outcome.scale, unit=outcome.scale.unit[held])
     predicted = model.leave_one_out()
@@ -131,7 +131,7 @@ def _accuracy_check(row: pd.Series) -> Check:
     return Check("leave_one_out", passed, row["coverage"], verdict)
 
 
-def _prior_predictive(outcome: Outcome) -> pd.DataFrame:
+def _prior_predictive(outcome: OutcomeModel) -> pd.DataFrame:
     model = outcome.model
     expected = model.prior_predictive()
     high = expected.quantile(0.975)
@@ -154,12 +154,13 @@ def _prior_check(table: pd.DataFrame) -> Check:
     return Check("prior_predictive", False, p_value, verdict)
 
 
-def _sensitivity(outcome: Outcome) -> Iterator[pd.DataFrame]:
+def _sensitivity(outcome: OutcomeModel) -> Iterator[pd.DataFrame]:
     model, priors = outcome.model, outcome.model.priors
     lift, sd, low, high = summarise_effects(model.effects(model.weights), outcome.scale).T
     for name, (bias, spread) in OTHER_PRIORS.items():
         other = replace(
-            model, priors=Priors(priors.mean_sd * bias, priors.attribute_sd * bias, priors.spread_sd * spread)
+            model,
+            priors=PriorScales(priors.mean_sd * bias, priors.attribute_sd * bias, priors.spread_sd * spread),
         )
         table = outcome.rows[KEY].assign(prior=name)
         table[LIFT] = summarise_effects(other.effects(other.weights), outcome.scale)

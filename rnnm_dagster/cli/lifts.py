@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rnnm_dagster.cli.terminal import figure, say, show_table
-from rnnm_dagster.report import words
+from rnnm_dagster.report import formatting
 from rnnm_dagster.report.lifts import KEY, lift_table
 from rnnm_dagster.report.payoff import break_even_of, is_priced
 
@@ -79,7 +79,7 @@ def _show_verdicts(money: pd.DataFrame) -> None:
             f"{row.cost:,.0f}",
             f"{row.profit:+,.0f}",
             f"{row.profit_low:+,.0f} to {row.profit_high:+,.0f}",
-            words.percent(row.p_break_even),
+            formatting.percent(row.p_break_even),
             row.verdict,
         )
         for row in money.itertuples()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from rnnm_dagster.inputs.survey import FLAG, NUMBER, UNCLEAR, Seen, words_of
+from rnnm_dagster.inputs.survey import FLAG, NUMBER, UNCLEAR, Seen, tokenise
 
 BEFORE = r"\b(pre|prior|before|previous|past|baseline|history|historic|historical)\b"
 CUSTOMER_ID = (
@@ -104,7 +104,7 @@ def _signs_of_treatment(column: Seen) -> list[bool]:
 
 def names_campaigns(column: Seen, beside_ids: bool) -> bool:
     """A bare number in a table with no ids may count contacts instead."""
-    countable = column.kind in (FLAG, NUMBER) and column.words == "campaign"
+    countable = column.kind in (FLAG, NUMBER) and column.tokens == "campaign"
     return column.says(_CAMPAIGN) and not column.all_different and (beside_ids or not countable)
 
 
@@ -131,8 +131,8 @@ def _first(patterns: Sequence[str], columns: Sequence[Seen]) -> Seen | None:
 
 
 def _core(column: Seen) -> str:
-    return " ".join(re.sub(_FILLER, "", column.words).split())
+    return " ".join(re.sub(_FILLER, "", column.tokens).split())
 
 
 def _labels(column: Seen, pattern: str) -> list[str]:
-    return [level for level in column.levels if re.search(pattern, words_of(level))]
+    return [level for level in column.levels if re.search(pattern, tokenise(level))]

@@ -21,20 +21,20 @@ _MOST_ARMS = 10
 
 @dataclass(frozen=True)
 class Seen:
-    """words: the name, split into lower-case words. levels: its values, if they are few enough to be arms."""
+    """tokens: the name, as lower-case words. levels: its values, if they are few enough to be arms."""
 
     position: int
     name: str
-    words: str
+    tokens: str
     kind: str
     levels: tuple[str, ...] = ()
     all_different: bool = False
 
     def says(self, pattern: str) -> bool:
-        return re.search(pattern, self.words) is not None
+        return re.search(pattern, self.tokens) is not None
 
 
-def words_of(text: str) -> str:
+def tokenise(text: str) -> str:
     return re.sub(r"[\W_]+", " ", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))).strip()
 
 
@@ -57,7 +57,7 @@ class Survey:
 
     def _look_at(self, position: int) -> Seen:
         name = self._reader.table.names[position]
-        named = position, name, words_of(name)
+        named = position, name, tokenise(name)
         try:
             values, _ = self._reader.covariate(position, None)
         except InputError:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .lanes import LANES, add, load, splat, store
+from .simd import SIMD_WIDTH, add, load, splat, store
 from .threads import kernel, pieces, thread_map
 
 # Row v holds the eight flags that the byte v stands for.
@@ -19,7 +19,7 @@ def _add_lookups(packed: NDArray, table: NDArray, out: NDArray) -> None:
     width = table.shape[2]
     sums = np.empty(width, table.dtype)
     for row in range(len(packed)):
-        for block in range(0, width, LANES):
+        for block in range(0, width, SIMD_WIDTH):
             total = splat(table, 0.0)
             for byte in range(packed.shape[1]):
                 total = add(total, load(table, (byte * 256 + packed[row, byte]) * width + block))
@@ -95,7 +95,7 @@ class Design:
             for piece in pieces(0, len(self), _ROWS_PER_PIECE):
                 np.matmul(self.numbers[piece], directions[count:], out=out[piece])
         if count:
-            steps = np.zeros((self.flags.shape[1] * 8, -(-k // LANES) * LANES), directions.dtype)
+            steps = np.zeros((self.flags.shape[1] * 8, -(-k // SIMD_WIDTH) * SIMD_WIDTH), directions.dtype)
             steps[:count, :k] = directions[:count] / self.scales[:, None]
             table = _FLAGS_OF_BYTE.astype(steps.dtype) @ steps.reshape(-1, 8, steps.shape[1])
             table[0] -= self.shares @ steps[:count]
@@ -119,4 +119,7 @@ class Design:
                 block *= np.sqrt(weights[piece])[:, None]
             return block.T @ block
 
-        return sum(thread_map(one, pieces(0, len(self), 4096)), np.zeros((self.width, self.width)))
+        return sum(
+            thread_map(one, pieces(0, len(self), 4096), len(self) * self.width),
+            np.zeros((self.width, self.width)),
+        )

@@ -189,8 +189,8 @@ def encode(covariates: pd.DataFrame, study: slice | NDArray, targeted: NDArray[n
     count = len(covariates)
     named = {str(name): column for name, column in covariates.items()}
     columns = sorted(named.items(), key=lambda item: (item[0].casefold(), item[0]))
-    each = thread_map if count > 50_000 else map
-    encoded = list(each(lambda item: _encode_column(item[0], item[1], study, targeted), columns))
+    size = 5 * count  # a column is gone through several times
+    encoded = list(thread_map(lambda item: _encode_column(item[0], item[1], study, targeted), columns, size))
     features = [feature for column in encoded for feature in column.features]
     small = {
         name: one.small for (name, _), one in zip(columns, encoded, strict=True) if one.small is not None

@@ -40,7 +40,7 @@ def pool(study: Study, matches: Iterable[Match]) -> list[Pooled]:
             clusters=None if sample.clusters is None else sample.clusters[: sample.size],
             known=None if match.variances is None else match.variances[outcome],
             event_rate=float(np.mean(sample.values[outcome, : sample.size] != 0)),
-            doubt=float(study.scores.doubt[outcome]),
+            bias_sd=float(study.scores.bias_sd[outcome]),
         )
         pooled.append(Pooled(float(np.median(each)), each, weights, spread))
     return pooled

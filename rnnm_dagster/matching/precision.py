@@ -57,7 +57,9 @@ def check_events(values: NDArray, weights: NDArray) -> Check:
 
 def check_stability(effects: NDArray, se: float) -> Check:
     """The median of m draws errs by about 1.25 σ / √m."""
-    wobble = 1.25 * float(effects.std(ddof=1)) / len(effects) ** 0.5 / se if se else 0.0
-    verdict = f"Other random projections would move the estimate by about {wobble:.2f} of its standard error."
-    passed = wobble <= _STABLE
-    return Check("stability", passed, wobble, verdict if passed else f"{verdict} Use more projections.")
+    mc_error = 1.25 * float(effects.std(ddof=1)) / len(effects) ** 0.5 / se if se else 0.0
+    verdict = (
+        f"Other random projections would move the estimate by about {mc_error:.2f} of its standard error."
+    )
+    passed = mc_error <= _STABLE
+    return Check("stability", passed, mc_error, verdict if passed else f"{verdict} Use more projections.")

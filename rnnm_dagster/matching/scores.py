@@ -26,9 +26,9 @@ class Scores:
     targeting: NDArray[np.float32]  # the same fitted in sample, which is the one to match on
     untreated: NDArray[np.float64] | None  # (outcomes, slots): μ0, in the outcome's unit
     of_levels: list[NDArray | None]  # for each outcome, the part of μ0 that is its levels' mean residuals
-    trust: NDArray[np.float64]  # for each outcome, the propensity's weight in a guided projection
+    propensity_weight: NDArray[np.float64]  # for each outcome, the propensity's weight in a guided projection
     diffuse: list[bool]  # for each outcome, whether features too weak to model one by one confound it
-    doubt: NDArray[np.float64]  # for each outcome, the likely size of the bias from what both scores missed
+    bias_sd: NDArray[np.float64]  # for each outcome, the likely size of the bias from what both scores missed
     summary: pd.DataFrame  # score, model, fit
     # For each placebo, (2, slots): what the other covariates leave unexplained of it and of the treatment.
     placebos: dict[str, NDArray[np.float32]] = field(default_factory=dict)
@@ -41,9 +41,9 @@ class Scores:
             self.targeting[slots],
             untreated,
             [None if of_levels is None else of_levels[slots]],
-            self.trust[[outcome]],
+            self.propensity_weight[[outcome]],
             [self.diffuse[outcome]],
-            self.doubt[[outcome]],
+            self.bias_sd[[outcome]],
             self.summary,
         )
 
@@ -58,7 +58,7 @@ def _explained(seen: NDArray, expected: NDArray) -> float:
     return float(1 - np.mean((seen - expected) ** 2) / seen.var()) if np.ptp(seen) else 0.0
 
 
-def _doubt(propensity: Boosted, untreated: NDArray, wobble: float) -> float:
+def _remainder_bias(propensity: Boosted, untreated: NDArray, fold_sd: float) -> float:
     """A doubly robust estimate's bias is the covariance of the two scores' errors.
 
     Smooth models err by chance, independently. Trees fall short of the same peaks and edges in both scores.
@@ -68,7 +68,7 @@ def _doubt(propensity: Boosted, untreated: NDArray, wobble: float) -> float:
     if not (np.ptp(untreated) and np.ptp(propensity.observed)):
         return 0.0
     alike = abs(np.corrcoef(propensity.observed, untreated)[0, 1])
-    return float(alike * wobble * propensity.disagreement**0.5)
+    return float(alike * fold_sd * propensity.disagreement**0.5)
 
 
 def _unexplained(sample: Sample, features: Features, name: str, treatment: Target, seed: int) -> NDArray:
@@ -101,8 +101,8 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
     treatment = Target(treated, binary=True, by_arm=False)
     model = learn(features, treatment, seed, flexible=with_outcomes)
     propensity = targeting = by_slot(model.fitted.observed)
-    summary = [("propensity", model.words, _area_under_curve(propensity, sample.n_control))]
-    untreated, diffuse, doubt = None, [False] * len(sample.outcomes), np.zeros(len(sample.outcomes))
+    summary = [("propensity", model.description, _area_under_curve(propensity, sample.n_control))]
+    untreated, diffuse, bias_sd = None, [False] * len(sample.outcomes), np.zeros(len(sample.outcomes))
     of_levels: list[NDArray | None] = [None] * len(sample.outcomes)
     if with_outcomes:
         targeting = rebalance(sample.study, by_slot(model.fitted.in_sample), sample.n_control).astype(
@@ -112,16 +112,16 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
         for outcome, (name, values) in enumerate(zip(sample.outcomes, sample.values, strict=True)):
             rows = sample.rows[outcome, features.slots]
             levels = (column[rows] for column in sample.levels)
-            untreated[outcome, features.slots], effects, wobble, doubt[outcome], learned = untreated_outcome(
-                features, values[compared], model.fitted.untreated, levels, seed
+            untreated[outcome, features.slots], effects, fold_sd, bias_sd[outcome], learned = (
+                untreated_outcome(features, values[compared], model.fitted.untreated, levels, seed)
             )
             if effects is not None:
                 of_levels[outcome] = effects[np.argsort(features.slots)][: sample.size]
             fit = _explained(values[controls], untreated[outcome, controls])
-            summary.append((name, learned.words if learned else "constant", fit))
+            summary.append((name, learned.description if learned else "constant", fit))
             diffuse[outcome] = bool(learned and learned.diffuse and model.diffuse)
             if learned and learned.fitted.irregular:
-                doubt[outcome] += _doubt(model.fitted, untreated[outcome, compared], wobble)
+                bias_sd[outcome] += _remainder_bias(model.fitted, untreated[outcome, compared], fold_sd)
     frame = pd.DataFrame(summary, columns=["score", "model", "fit"])
     placebos = {name: _unexplained(sample, features, name, treatment, seed) for name in sample.placebos}
     return Scores(
@@ -131,7 +131,7 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
         of_levels,
         np.ones(len(sample.outcomes)),
         diffuse,
-        doubt,
+        bias_sd,
         frame,
         placebos,
     )

@@ -19,12 +19,11 @@ from .sample import Sample
 from .scores import Scores, learn_scores
 from .segments import by_segment
 from .summary import describe
-from .threads import in_place, steady_blas, thread_count, thread_map
+from .threads import steady_blas, thread_count, thread_map
 
 WORTH_PREDICTING = 100_000  # customers
-_TRIAL_QUERIES = 4096
-# Below these, threads cost more than they save.
-_THREADED_ROWS, _THREADED_CELLS = 3000, 250_000
+_TIMED_QUERIES = 4096
+_SEARCHED_PER_ROW = 80  # values that a search goes through
 MAX_PAIRS = 50_000_000
 
 
@@ -51,17 +50,17 @@ def fit_scores(sample: Sample, options: Options) -> Scores:
     """The propensity and, for methods that use it, each outcome's untreated prediction."""
     _refuse_misfit(sample, options)
     method = find_method(options)
-    with in_place(sample.size * sample.design.width < _THREADED_CELLS):
-        scores = learn_scores(sample, options.seed, with_outcomes=method.learned)
+    scores = learn_scores(sample, options.seed, with_outcomes=method.learned)
     return method.tune(Study(sample, scores, options)) if method.tune else scores
 
 
 def match(sample: Sample, scores: Scores, options: Options, projections: Sequence[int]) -> Iterator[Match]:
     """Match in each of these projections, on all cores."""
     study = Study(sample, scores, options)
-    each = thread_map if sample.size >= _THREADED_ROWS else map
     with steady_blas():
-        yield from each(lambda projection: compare(study, projection), projections)
+        yield from thread_map(
+            lambda projection: compare(study, projection), projections, sample.size * _SEARCHED_PER_ROW
+        )
 
 
 @steady_blas()
@@ -96,7 +95,7 @@ def predict_seconds(sample: Sample, scores: Scores, options: Options) -> float:
     fixed = perf_counter() - started
     searches = []
     # The first search loads the kernels, the second times the tree, and the third adds the queries.
-    for controls, count in ((2, 1), (sample.n_control, 1), (sample.n_control, _TRIAL_QUERIES)):
+    for controls, count in ((2, 1), (sample.n_control, 1), (sample.n_control, _TIMED_QUERIES)):
         seekers = np.arange(sample.n_control, sample.size)[:count]
         started = perf_counter()
         pair_up(space, controls, seekers, sample.strata, options.caliper)

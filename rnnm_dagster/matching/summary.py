@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from . import balance, leakage, precision, threats
+from . import balance, confounding, leakage, precision
 from .levels import RARE_BELOW
 from .methods.method import Study, find_method
 from .pooling import Pooled
@@ -52,9 +52,9 @@ def describe(study: Study, pooled: list[Pooled]) -> dict[str, Estimate]:
             precision.check_effective_sample(sample, weights),
             precision.check_events(values, weights),
             *([precision.check_stability(result.effects, spread.se)] if len(result.effects) > 1 else []),
-            *([threats.check_placebo(study, weights)] if sample.placebos else []),
+            *([confounding.check_placebo(study, weights)] if sample.placebos else []),
             leakage.check_post_treatment(sample, outcome, weights, slots),
-            threats.check_hidden_confounding(sample, outcome, slots, result.att, spread.se),
+            confounding.check_hidden_confounding(sample, outcome, slots, result.att, spread.se),
         ]
         # Under a caliper, projections drop different customers. This is the number that they keep on average.
         kept = round(weights[n_control:].sum())

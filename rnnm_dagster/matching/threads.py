@@ -4,12 +4,15 @@ Kernels release the GIL, work is cut into pieces of a fixed size, and pieces are
 held to one thread, since its own splitting changes the rounding.
 """
 
+import hashlib
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -20,11 +23,28 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Numba's stubs do not describe how its functions are called from each other.
-kernel: Callable[[Callable], Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
 inlined: Callable[[Callable], Any] = numba.njit(inline="always")
 
 _state = threading.local()
 _controller = cache(ThreadpoolController)
+# Smaller work is mostly Python, and threads would only fight for the GIL.
+_THREADED_SIZE = 250_000
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+def kernel(function: Callable) -> Any:
+    """Compile on first use, and keep the machine code on disk.
+
+    Numba files the code under the function's name and checks only the function's own module for changes.
+    A kernel also holds code and constants of other modules, so its name carries a digest of them all.
+    """
+    function.__qualname__ += f"_{_source_digest()}"
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
 
 
 @contextmanager
@@ -34,27 +54,21 @@ def steady_blas() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def in_place(small: bool) -> Iterator[None]:
-    """Keep `small` work on this thread: it is mostly Python, and threads would only fight for the GIL."""
-    before = getattr(_state, "in_place", False)
-    _state.in_place = before or small
-    try:
-        yield
-    finally:
-        _state.in_place = before
-
-
 def thread_count() -> int:
     """All cores, or `NUMBA_NUM_THREADS`."""
     return int(vars(numba.config)["NUMBA_NUM_THREADS"])
 
 
-def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on all cores: in order, and only a few results ahead of its reader. Nested calls run in place."""
+def thread_map(
+    work: Callable[[Item], Result], items: Iterable[Item], size: float = math.inf
+) -> Iterator[Result]:
+    """`map` on all cores: in order, and only a few results ahead of its reader. Nested calls run in place.
+
+    `size` is about how many values the work goes through.
+    """
     todo = list(items)
     threads = min(thread_count(), len(todo))
-    if threads < 2 or getattr(_state, "in_place", False):
+    if threads < 2 or size < _THREADED_SIZE or getattr(_state, "in_place", False):
         yield from map(work, todo)
         return
     pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_state, "in_place", True))

@@ -59,14 +59,14 @@ def uncertainty(
     clusters: NDArray | None = None,
     known: float | None = None,
     event_rate: float = 1.0,
-    doubt: float = 0.0,
+    bias_sd: float = 0.0,
 ) -> Uncertainty:
     """Σ ψ², with ψ a customer's share of its arm's weight times its centred residual.
 
     With rare conversions or heavy tails, an arm's own sum rests on a few customers, and is smallest just when
     the estimate is furthest off. It is then raised towards what the residuals of both arms would give. A
     `known` variance from a method's own formula replaces the plain sum, and is raised only for a sparse
-    outcome. `event_rate` is the share of outcomes that are not zero. `doubt` is the likely size of a bias.
+    outcome. `event_rate` is the share of outcomes that are not zero. `bias_sd` is the likely size of a bias.
     """
     shares, centred = signed_shares(weights, n_control), residuals.copy()
     arms = (slice(n_control), slice(n_control, None))
@@ -86,8 +86,8 @@ def uncertainty(
     each = 1 / kurtosis / _ENOUGH_LARGE
     if sparse:
         each = min(event_rate / _ENOUGH_EVENTS, 1 / kurtosis / _ENOUGH_LARGE_IF_SPARSE)
-    trust = each * np.array([effective_size(shares[arm] ** 2) for arm in arms])
-    raised = shortfall * np.interp(trust, [0.25, 1], [1, 0])
+    effective_events = each * np.array([effective_size(shares[arm] ** 2) for arm in arms])
+    raised = shortfall * np.interp(effective_events, [0.25, 1], [1, 0])
     if known is not None and not sparse:
         raised[:] = 0
     variance = (own.sum() if known is None else known) + raised.sum()
@@ -98,5 +98,5 @@ def uncertainty(
     if known is not None:
         # So that a covariance taken from them fits this standard error.
         contributions *= np.sqrt(min(1.0, known / own.sum()))
-    se = float(np.sqrt(variance + doubt**2))
+    se = float(np.sqrt(variance + bias_sd**2))
     return Uncertainty(se, se * float(stdtrit(freedom, 0.975)), contributions)

@@ -19,16 +19,16 @@ from rnnm_dagster.plots.chart import (
 )
 
 SERIES = {"Naive": NAIVE, "Matched": MATCHED, "Holdout": HOLDOUT, "Corrected": CORRECTED}
-LANES = dict(zip(SERIES, (-0.3, -0.1, 0.1, 0.3), strict=True))
+OFFSETS = dict(zip(SERIES, (-0.3, -0.1, 0.1, 0.3), strict=True))
 
 
-class Reading(NamedTuple):
+class Mark(NamedTuple):
     value: float
     low: float = math.nan
     high: float = math.nan
 
 
-def readings(lift: Columns) -> list[dict[str, Reading]]:
+def readings(lift: Columns) -> list[dict[str, Mark]]:
     """For each row, the estimates that it has, by the names in `SERIES`.
 
     Needs lift, lift_low, lift_high and evidence; uses naive_att, obs_att, obs_se, holdout_att and holdout_se
@@ -41,17 +41,17 @@ def readings(lift: Columns) -> list[dict[str, Reading]]:
     result = []
     for evidence, naive, obs, obs_se, holdout, holdout_se, *final in zip(grades, *columns, strict=True):
         row = {
-            "Naive": Reading(naive),
-            "Matched": Reading(obs, obs - Z95 * obs_se, obs + Z95 * obs_se),
-            "Holdout": Reading(holdout, holdout - Z95 * holdout_se, holdout + Z95 * holdout_se),
-            "Matched" if evidence == "uncalibrated" else "Corrected": Reading(*final),
+            "Naive": Mark(naive),
+            "Matched": Mark(obs, obs - Z95 * obs_se, obs + Z95 * obs_se),
+            "Holdout": Mark(holdout, holdout - Z95 * holdout_se, holdout + Z95 * holdout_se),
+            "Matched" if evidence == "uncalibrated" else "Corrected": Mark(*final),
         }
         shown = {name: reading for name, reading in row.items() if math.isfinite(reading.value)}
         result.append({} if evidence == "withheld" else shown)
     return result
 
 
-def forest_axis(rows: Sequence[dict[str, Reading]], label: str, binary: bool) -> Axis:
+def forest_axis(rows: Sequence[dict[str, Mark]], label: str, binary: bool) -> Axis:
     """Holds every estimate, and every interval but a holdout's, which can be wide enough to hide the rest."""
     values = [
         value
@@ -62,11 +62,11 @@ def forest_axis(rows: Sequence[dict[str, Reading]], label: str, binary: bool) ->
     return lift_axis(values, label, binary)
 
 
-def forest_layers(rows: Sequence[dict[str, Reading]], x: Axis) -> list[Layer]:
+def forest_layers(rows: Sequence[dict[str, Mark]], x: Axis) -> list[Layer]:
     """Row i at y = i, with a lane for each series. Intervals stop at the edge of the axis."""
     layers = [rule(ZERO, 0)]
     for name, style in SERIES.items():
-        found = [(row[name], place + LANES[name]) for place, row in enumerate(rows) if name in row]
+        found = [(row[name], place + OFFSETS[name]) for place, row in enumerate(rows) if name in row]
         ends = [
             (end, y)
             for reading, y in found

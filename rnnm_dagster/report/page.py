@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.forest import SERIES
-from rnnm_dagster.report import analysis, payoff, ranking, summary, words
+from rnnm_dagster.report import analysis, formatting, payoff, ranking, summary
 from rnnm_dagster.report.results import Results
 
 
@@ -44,14 +44,14 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(words=words, payoff=payoff, series=SERIES)
+    environment.globals.update(formatting=formatting, payoff=payoff, series=SERIES)
     environment.tests["finite"] = math.isfinite
     environment.filters.update(
         chart=lambda chart: Markup(svg.draw(chart)),
         key=lambda style: Markup(svg.draw_key(style)),
-        percent=words.percent,
-        plural=words.plural,
-        day=words.day,
-        moment=words.moment,
+        percent=formatting.percent,
+        plural=formatting.plural,
+        day=formatting.day,
+        moment=formatting.moment,
     )
     return environment

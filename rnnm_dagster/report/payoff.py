@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from rnnm_dagster.report import words
+from rnnm_dagster.report import formatting
 
 TRUSTED = ("experiment", "calibrated")
 VERDICTS = ("lost money", "likely lost money", "too close to call", "likely paid off", "paid off")
@@ -14,18 +14,18 @@ def is_priced(money: Any) -> bool:
     return money.evidence in TRUSTED and math.isfinite(money.cost + money.incremental_revenue)
 
 
-def break_even(margin: float, low: float, high: float) -> words.Ranged:
+def break_even(margin: float, low: float, high: float) -> formatting.Ranged:
     """A margin cannot pass 100%, so a figure beyond that, or an unbounded one, is put in words."""
     if not low <= 1:
-        return words.Ranged("Never", "a loss even at 100%")
+        return formatting.Ranged("Never", "a loss even at 100%")
     ends = f"{_share(low)} to {_share(high) if high <= 1 else 'over 100%'}"
-    return words.Ranged(_share(margin) if margin <= 1 else "Over 100%", ends)
+    return formatting.Ranged(_share(margin) if margin <= 1 else "Over 100%", ends)
 
 
-def break_even_of(money: Any) -> words.Ranged:
+def break_even_of(money: Any) -> formatting.Ranged:
     """For a row of campaign_money. A stale one may have been stored without the figure."""
     if math.isnan(money.break_even_margin_low) and money.incremental_revenue_high > 0:
-        return words.Ranged(words.MISSING, "")
+        return formatting.Ranged(formatting.MISSING, "")
     return break_even(money.break_even_margin, money.break_even_margin_low, money.break_even_margin_high)
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.chart import Chart, name_axis
 from rnnm_dagster.plots.forest import forest_axis, forest_layers
+from rnnm_dagster.report.formatting import common_precision
 from rnnm_dagster.report.payoff import VERDICTS, is_priced
 from rnnm_dagster.report.results import Results, Row
-from rnnm_dagster.report.words import common_precision
 
 FOREST_WIDTH, FOREST_HEIGHT = 320, 44
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from rnnm_dagster.plots.forest import Reading, readings
-from rnnm_dagster.report import words
+from rnnm_dagster.plots.forest import Mark, readings
+from rnnm_dagster.report import formatting
 from rnnm_dagster.report.lifts import lift_table
 
 HISTORY = ["campaign", "outcome", "refreshed_at", "lift", "lift_low", "lift_high"]
@@ -65,7 +65,7 @@ class Results:
         return sorted(self.rows("lifts", campaign=campaign), key=lambda row: self.outcomes.index(row.outcome))
 
     @cached_property
-    def readings(self) -> dict[tuple[str, str], dict[str, Reading]]:
+    def readings(self) -> dict[tuple[str, str], dict[str, Mark]]:
         """What the forest plot shows, by campaign and outcome."""
         lifts = self.tables["lifts"]
         return dict(zip(zip(lifts["campaign"], lifts["outcome"], strict=True), readings(lifts), strict=True))
@@ -75,24 +75,24 @@ class Results:
         return {name for shown in self.readings.values() for name in shown}
 
     @cached_property
-    def units(self) -> dict[str, words.Unit]:
+    def units(self) -> dict[str, formatting.Unit]:
         """How each outcome's lift is written."""
         revenues = {row.revenue for row in self.rows("campaigns")}
         units = {}
         for outcome in self.outcomes:
             if all(row.binary for row in self.rows("raw_campaigns", outcome=outcome)):
-                units[outcome] = words.POINTS
+                units[outcome] = formatting.POINTS
             else:
-                money = words.money(self.currency, signed=True)
-                units[outcome] = money if outcome in revenues else words.Unit(signed=True)
+                money = formatting.money(self.currency, signed=True)
+                units[outcome] = money if outcome in revenues else formatting.Unit(signed=True)
         return units
 
     def binary(self, outcome: str) -> bool:
-        return self.units[outcome] is words.POINTS
+        return self.units[outcome] is formatting.POINTS
 
-    def total_unit(self, outcome: str) -> words.Unit:
+    def total_unit(self, outcome: str) -> formatting.Unit:
         """How a sum of the outcome over customers is written."""
-        return words.COUNT if self.binary(outcome) else self.units[outcome]._replace(signed=False)
+        return formatting.COUNT if self.binary(outcome) else self.units[outcome]._replace(signed=False)
 
 
 def columns(rows: Sequence[Row]) -> dict[str, Sequence[Any]]:

@@ -5,7 +5,7 @@ from collections import Counter
 from operator import attrgetter
 from typing import NamedTuple
 
-from rnnm_dagster.report import words
+from rnnm_dagster.report import formatting
 from rnnm_dagster.report.payoff import TRUSTED, VERDICTS, break_even, is_priced
 from rnnm_dagster.report.results import Results, Row
 
@@ -17,7 +17,7 @@ class Headline(NamedTuple):
 
 class Total(NamedTuple):
     label: str
-    figure: words.Ranged
+    figure: formatting.Ranged
     row: Row
 
 
@@ -41,7 +41,7 @@ def headline(results: Results) -> Headline:
         if trusted := [row for row in lifts if row.outcome == outcome and row.evidence in TRUSTED]:
             raised = sum(row.lift_low > 0 for row in trusted)
             return Headline(
-                f"{raised:,} of {words.plural(count, 'campaign')} clearly raised “{outcome}”",
+                f"{raised:,} of {formatting.plural(count, 'campaign')} clearly raised “{outcome}”",
                 "A verdict needs a campaign’s cost, revenue and margin in campaigns.yaml, and a revenue "
                 "lift that a holdout backs.",
             )
@@ -99,12 +99,12 @@ def _margin_needed(total: Row, campaigns: list[Row], count: int) -> Headline:
 
 
 def totals(results: Results) -> list[Total]:
-    money = words.money(results.currency)
+    money = formatting.money(results.currency)
     measures = {
-        "profit": ("Profit", words.money(results.currency, signed=True)),
+        "profit": ("Profit", formatting.money(results.currency, signed=True)),
         "incremental_revenue": ("Extra revenue", money),
-        "iroas": ("Return on spend", words.MULTIPLE),
-        "incremental_conversions": ("Extra conversions", words.COUNT),
+        "iroas": ("Return on spend", formatting.MULTIPLE),
+        "incremental_conversions": ("Extra conversions", formatting.COUNT),
     }
     found = [
         Total(label, unit.ranged(row.total, row.total_low, row.total_high), row)
@@ -122,7 +122,7 @@ def basis(results: Results) -> str:
     cost, profit = (results.row("portfolio_totals", measure=measure) for measure in ("cost", "profit"))
     if not cost:
         return ""
-    spent = f"{words.money(results.currency).exact(cost.total)} spent"
+    spent = f"{formatting.money(results.currency).exact(cost.total)} spent"
     if not profit:
         return f"The break-even margin is the {spent}, over the extra revenue that it brought."
     judged = {row.campaign for row in results.rows("campaign_money") if row.verdict}
@@ -147,10 +147,10 @@ def changes(results: Results) -> list[Change]:
 def _change(results: Results, row: Row) -> Change:
     """A new grade matters most, and then a move that is large against the lift's own uncertainty."""
     now = results.row("lifts", campaign=row.campaign, outcome=row.outcome)
-    precision = words.precision_of(now.lift_low, now.lift_high) if now else None
+    precision = formatting.precision_of(now.lift_low, now.lift_high) if now else None
     size = abs(row.change) / now.lift_sd if now and now.lift_sd > 0 else math.nan
     importance = row.evidence != row.previous_evidence, size if math.isfinite(size) else math.inf
-    unit = results.units.get(row.outcome, words.Unit(signed=True))
+    unit = results.units.get(row.outcome, formatting.Unit(signed=True))
     return Change(row, unit.text(row.previous_lift, precision), unit.text(row.lift, precision), importance)
 
 

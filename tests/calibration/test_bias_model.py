@@ -16,7 +16,7 @@ from rnnm_dagster.calibration.lift import LIFT, corrected_lift
 from rnnm_dagster.calibration.model import BiasModel
 from rnnm_dagster.calibration.portfolio import prepare_portfolio
 from rnnm_dagster.calibration.sampler import log_density
-from rnnm_dagster.calibration.scales import Priors
+from rnnm_dagster.calibration.scales import PriorScales
 from rnnm_dagster.calibration.validation import convergence_checks, validate_correction
 
 PRIORS = {"mean_sd": 0.5, "attribute_sd": 0.5, "spread_sd": 0.3}
@@ -74,7 +74,7 @@ def test_worked_example():
         holdout_var=np.array([0.04**2, NAN]),
         covariance=np.zeros(2),
         trains=np.array([True, False]),
-        priors=Priors(**PRIORS),
+        priors=PriorScales(**PRIORS),
     )
     weight, mean, variance = model.combine(np.array([0.03]), np.full((1, 2), 0.02))
     assert weight[0, 0] == pytest.approx(0.615, abs=5e-4)

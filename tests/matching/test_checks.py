@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from rnnm_dagster.inputs.loading import customers_from_frame
+from rnnm_dagster.matching.confounding import benchmark_biases
 from rnnm_dagster.matching.sample import prepare
-from rnnm_dagster.matching.threats import benchmark_biases
 
 
 def failed(result):

@@ -7,7 +7,6 @@ import pytest
 
 from rnnm_dagster.api import estimate_customers
 from rnnm_dagster.inputs.loading import customers_from_frame
-from rnnm_dagster.matching import stages
 from rnnm_dagster.matching.options import METHODS, Options
 from rnnm_dagster.simulation.campaign import simulate_campaign
 
@@ -36,8 +35,7 @@ def test_order_threads_and_unit(shop, run, monkeypatch, method):
     np.testing.assert_allclose(
         figures(run(shop.assign(y=shop["y"] * 137), method=method)), expected * 137, rtol=1e-7
     )
-    for threshold in ("_THREADED_ROWS", "_THREADED_CELLS"):
-        monkeypatch.setattr(stages, threshold, 0)
+    monkeypatch.setattr("rnnm_dagster.matching.threads._THREADED_SIZE", 0)
     for threads in (1, 5):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
         np.testing.assert_array_equal(figures(run(shop, method=method)), expected)

@@ -12,7 +12,7 @@ import pytest
 
 from rnnm_dagster.home import Home
 from rnnm_dagster.simulation.campaign import simulate_campaign
-from tests.system.harness import run, serving
+from tests.system.harness import RNNM, run, serving
 
 pytestmark = pytest.mark.system
 
@@ -73,3 +73,28 @@ def test_demo_init_refresh_and_ui(source, python, tmp_path):
         server.process.send_signal(signal.SIGTERM)
         assert server.process.wait(120) == 0
     shutil.rmtree(environment)
+
+
+def test_a_read_only_install_with_no_home_folder_to_write_in(tmp_path):
+    install, work, temporary = tmp_path / "install", tmp_path / "work", tmp_path / "tmp"
+    shutil.copytree(
+        ROOT / "rnnm_dagster", install / "rnnm_dagster", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    work.mkdir()
+    temporary.mkdir()
+    simulate_campaign(customers=3000, base_rate=0.3).frame.to_csv(work / "mine.csv", index=False)
+    # Root obeys permissions only once it has given up its capabilities.
+    user = ("setpriv", "--bounding-set=-all", "--inh-caps=-all") if os.getuid() == 0 else ()
+    variables = {"PATH": os.environ["PATH"], "HOME": install, "PYTHONPATH": install, "TMPDIR": temporary}
+    place = {"cwd": work, "env": variables}
+    run("chmod", "-R", "a-w", install)
+    try:
+        assert subprocess.run([*user, "touch", install / "file"], capture_output=True).returncode
+        roles = ("--treatment", "exposed", "--outcome", "converted", "--covariates", "pre_*")
+        assert "converted" in run(*user, *RNNM, "estimate", "mine.csv", *roles, **place)
+        run(*user, *RNNM, "demo", "--campaigns", 4, "--holdouts", 3, "--customers", 4000, **place)
+        lifts = json.loads(run(*user, *RNNM, "refresh", "--json", **place))["lifts"]
+        assert "calibrated" in {lift["evidence"] for lift in lifts}
+        assert list(temporary.rglob("*.nbi"))
+    finally:
+        run("chmod", "-R", "u+w", install)

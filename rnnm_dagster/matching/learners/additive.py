@@ -65,7 +65,7 @@ class Additive:
             return weights[:, :-1] @ self.terms.evaluate(features, piece) + weights[:, -1:]
 
         arms = pieces(0, features.n_control, 4096) + pieces(features.n_control, features.size, 4096)
-        return np.hstack(list(thread_map(predict, arms)))
+        return np.hstack(list(thread_map(predict, arms, features.codes.size)))
 
 
 def _products(features: Features, terms: Terms, working: NDArray, weights: NDArray | None) -> NDArray:
@@ -82,18 +82,18 @@ def _products(features: Features, terms: Terms, working: NDArray, weights: NDArr
                 total[arm] += block @ block.T
         return total
 
-    return np.array(list(thread_map(of_fold, range(features.folds))))
+    return np.array(list(thread_map(of_fold, range(features.folds), features.codes.size)))
 
 
 def _solve(products: NDArray, terms: Terms, rows: int, by_arm: bool, noise: float) -> tuple[NDArray, NDArray]:
     """Coefficients (2 arms, terms + 1), and how much each term explains."""
     count = len(terms)
     arms = products if by_arm else products.sum(axis=0, keepdims=True)
-    mass = arms[:, count, count]
-    means = arms[:, count] / mass[:, None]
-    centred = arms - mass[:, None, None] * means[:, :, None] * means[:, None, :]
+    total_weight = arms[:, count, count]
+    means = arms[:, count] / total_weight[:, None]
+    centred = arms - total_weight[:, None, None] * means[:, :, None] * means[:, None, :]
     # Centring the treatment makes a term and its difference between the arms nearly uncorrelated.
-    share = mass[-1] / mass.sum()
+    share = total_weight[-1] / total_weight.sum()
     coding = np.array([[1, -share], [1, 1 - share]]) if by_arm else np.ones((1, 1))
     parts = range(len(coding))
     blocks = [[np.tensordot(coding[:, a] * coding[:, b], centred, 1) for b in parts] for a in parts]
@@ -119,7 +119,9 @@ def _fit(features: Features, terms: Terms, target: Target, index: NDArray) -> Ad
     rows = features.size - features.size // features.folds
     solved = list(
         thread_map(
-            lambda own: _solve(total - own, terms, rows, target.by_arm, float(target.binary)), products
+            lambda own: _solve(total - own, terms, rows, target.by_arm, float(target.binary)),
+            products,
+            features.codes.size,
         )
     )
     coefficients = np.array([fold for fold, _ in solved], np.float32)
@@ -132,7 +134,7 @@ def _fit(features: Features, terms: Terms, target: Target, index: NDArray) -> Ad
                 both[:, piece] = coefficients[fold, :, :-1] @ terms.evaluate(features, piece)
                 both[:, piece] += coefficients[fold, :, -1:]
 
-    list(thread_map(predict, range(features.folds)))
+    list(thread_map(predict, range(features.folds), features.codes.size))
     observed = np.r_[both[0, : features.n_control], both[1, features.n_control : features.size]]
     untreated = both[0]
     if target.binary:

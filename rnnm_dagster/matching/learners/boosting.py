@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..threads import thread_map
 from .additive import Additive, Target
-from .features import Features, to_fine_bins
+from .features import Features, to_bins
 from .terms import Terms
 from .trees import add_tree, grow_tree
 
@@ -33,7 +33,7 @@ class Boosted(NamedTuple):
 
     observed: NDArray[np.float64]  # out of fold, in each row's own arm
     untreated: NDArray[np.float64]  # out of fold, as if untreated
-    in_sample: NDArray  # in each row's own arm, the mean of all the folds' models
+    in_sample: NDArray  # the mean of all the folds' models; empty for an outcome, which has no use for it
     trees: int
     disagreement: float = 0.0  # the variance between the folds' models, in the mean row
     irregular: bool = False  # the trees clearly found what the additive model missed
@@ -63,9 +63,9 @@ class _Fold:
             ]
             columns = np.r_[0, 1 + self.generator.permutation(width - 1)[: max(_MIN_COLUMNS, width // 2)]]
             mean = target.mean(self.index[rows])
-            mass = np.maximum(mean * (1 - mean), 1e-6) if target.binary else np.ones_like(mean)
-            pull = (target.values[rows] - mean).astype(np.float32)
-            *splits, steps = grow_tree(self.table, bins, rows, columns.astype(np.uint32), pull, mass)
+            hessian = np.maximum(mean * (1 - mean), 1e-6) if target.binary else np.ones_like(mean)
+            gradient = (target.values[rows] - mean).astype(np.float32)
+            *splits, steps = grow_tree(self.table, bins, rows, columns.astype(np.uint32), gradient, hessian)
             tree = (*splits, rate * steps)
             add_tree(self.table, *tree, self.index)
             add_tree(self.as_untreated, *tree, self.untreated)
@@ -82,7 +82,11 @@ def _table(
     continuous = [*built, *(features.numbers[number] for number in numbers - features.flags)]
     treatment = np.zeros(len(features.slots), np.uint8)
     treatment[features.n_control : features.size] = target.by_arm
-    binned = thread_map(partial(to_fine_bins, size=features.size), continuous)
+    binned = thread_map(
+        lambda column: to_bins(column.astype(np.float32)[None], features.size, fine=True)[0],
+        continuous,
+        features.codes.size,
+    )
     return np.array([treatment, *binned, *(features.codes[flag] for flag in flags)])
 
 
@@ -90,6 +94,10 @@ def _gain(before: NDArray, after: NDArray) -> float:
     """The fall in the rows' losses, in standard errors."""
     gains = before - after
     return float(gains.sum() / (gains.std() * np.sqrt(len(gains)) or 1))
+
+
+def _in_sample(target: Target, indices: NDArray) -> NDArray:
+    return np.empty(0) if target.by_arm else indices.mean(axis=0)
 
 
 def _ensemble(
@@ -105,7 +113,11 @@ def _ensemble(
     fastest = min(_FAST_RATE, _SLOW_RATE * (features.size / _MIN_SAMPLE_ROWS) ** 0.5)
     kept, least, rate = start, target.losses(start.observed), _SLOW_RATE
     for trees in _TREES_PER_BATCH * np.arange(1, _MAX_BATCHES + 1):
-        list(thread_map(partial(_Fold.advance, target=target, bins=bins, rate=rate), folds))
+        list(
+            thread_map(
+                partial(_Fold.advance, target=target, bins=bins, rate=rate), folds, features.codes.size
+            )
+        )
         observed, untreated = np.empty(features.size), np.empty(len(fold_of))
         for fold in folds:
             observed[fold.testing], untreated[fold.own] = fold.index[fold.testing], fold.untreated
@@ -113,7 +125,7 @@ def _ensemble(
         gain = _gain(least, losses)
         rate = max(min(_RATE_PER_Z * gain, fastest), _SLOW_RATE)
         if gain > 0.5:
-            kept, least = Boosted(observed, untreated, indices.mean(axis=0), int(trees)), losses
+            kept, least = Boosted(observed, untreated, _in_sample(target, indices), int(trees)), losses
         elif not kept.trees or trees > kept.trees + _TREES_PER_BATCH:
             break
     some = indices[:, :: max(1, features.size // _MIN_SAMPLE_ROWS)].astype(float)
@@ -143,12 +155,14 @@ def boost(
     its errors would turn into bias (Hahn, Murray and Carvalho 2020).
     """
     table, indices = _table(features, target, model, hints), model.in_every_fold(features)
-    additive = Boosted(model.observed, model.untreated, indices.mean(axis=0), 0)
+    additive = Boosted(model.observed, model.untreated, _in_sample(target, indices), 0)
     mended = _ensemble(features, target, table, additive, indices, seed)
     if _gain(target.losses(additive.observed), target.losses(mended.observed)) < _CLEAR_Z:
+        if target.by_arm:
+            return mended
         # In sample, trees that barely help would mostly memorise the smaller arm.
         return mended._replace(in_sample=additive.in_sample + mended.observed - additive.observed)
     table[_ADDITIVE_COLUMN], indices[:] = 0, target.level
     level = np.full(len(features.slots), target.level)
-    flat = Boosted(level[: features.size], level, level[: features.size], 0)
+    flat = Boosted(level[: features.size], level, level[: len(additive.in_sample)], 0)
     return _blend(target, mended, _ensemble(features, target, table, flat, indices, seed))

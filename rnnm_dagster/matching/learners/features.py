@@ -82,24 +82,21 @@ def _place(values: NDArray, edges: NDArray, codes: NDArray) -> None:
             codes[feature, row] = code
 
 
-def to_bins(values: NDArray[np.float32], size: int) -> NDArray[np.uint8]:
-    """Bin each row of values (k, n) by the quantiles of its first `size`."""
-    codes = np.empty(values.shape, np.uint8)
-    _place(values, np.ascontiguousarray(_quantiles(values[:, :size], _EDGE_QUANTILES)), codes)
-    return codes
+def to_bins(values: NDArray[np.float32], size: int, fine: bool = False) -> NDArray[np.uint8]:
+    """Bin each row of values (k, n) by the quantiles of its first `size`.
 
-
-def to_fine_bins(values: NDArray, size: int) -> NDArray[np.uint8]:
-    """Up to 256 bins, of about equal counts among the first `size` values.
-
-    A targeting rule has a sharp threshold, and whoever shares a bin with it stays confounded.
+    `fine` gives up to 256 bins of about equal counts. A targeting rule has a sharp threshold, and whoever
+    shares a bin with it stays confounded.
     """
-    values, count = values.astype(np.float32)[None], min(256, max(BINS, size // _ROWS_PER_BIN))
-    cuts = np.unique(_quantiles(values[:, :size], np.arange(1, count) / count))
-    edges, codes = np.full((1, 255), np.inf, np.float32), np.empty(values.shape, np.uint8)
-    edges[0, : len(cuts)] = cuts
-    _place(values, edges, codes)
-    return codes[0]
+    count = min(256, max(BINS, size // _ROWS_PER_BIN))
+    edges = _quantiles(values[:, :size], np.arange(1, count) / count if fine else _EDGE_QUANTILES)
+    if fine:
+        edges = np.array(
+            [np.r_[cuts, np.full(255 - len(cuts), np.inf)] for cuts in map(np.unique, edges)], np.float32
+        )
+    codes = np.empty(values.shape, np.uint8)
+    _place(values, np.ascontiguousarray(edges), codes)
+    return codes
 
 
 def _deal(sample: Sample, folds: int, seed: int) -> NDArray[np.intp]:
@@ -135,8 +132,8 @@ def arrange(sample: Sample, folds: int, seed: int) -> Features:
     def bin_numbers(piece: slice) -> None:
         codes[flags:][piece] = to_bins(tame(numbers[piece], size), size)
 
-    list(thread_map(transpose, pieces(0, len(design), 4096)))
-    list(thread_map(bin_numbers, pieces(0, len(numbers), max(1, 2**20 // size))))
+    list(thread_map(transpose, pieces(0, len(design), 4096), codes.size))
+    list(thread_map(bin_numbers, pieces(0, len(numbers), max(1, 2**20 // size)), codes.size))
     centres = np.r_[design.shares, np.zeros(len(numbers))].astype(np.float32)
     bounds = np.r_[0, np.cumsum(np.bincount(block, minlength=3 * folds))]
     return Features(codes, numbers, centres, slots, bounds, folds)

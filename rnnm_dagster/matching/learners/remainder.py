@@ -26,7 +26,7 @@ def with_remainder(features: Features, terms: Terms, residual: NDArray) -> Featu
         parts = (absent.evaluate(features, piece) @ residual[piece] for piece in rows_of(fold, 2))
         return sum(parts, np.zeros(len(absent)))
 
-    by_fold = np.array(list(thread_map(moments, range(features.folds))))
+    by_fold = np.array(list(thread_map(moments, range(features.folds), features.codes.size)))
     slopes = ((by_fold.sum(axis=0) - by_fold) / features.variances[absent.lines]).astype(np.float32)
     remainder = np.empty((1, len(features.slots)), np.float32)
 
@@ -34,7 +34,7 @@ def with_remainder(features: Features, terms: Terms, residual: NDArray) -> Featu
         for piece in rows_of(fold, 3):
             remainder[0, piece] = slopes[fold] @ absent.evaluate(features, piece)
 
-    list(thread_map(predict, range(features.folds)))
+    list(thread_map(predict, range(features.folds), features.codes.size))
     remainder /= remainder[:, : features.size].std() or 1
     return replace(
         features,

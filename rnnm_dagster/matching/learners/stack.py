@@ -23,7 +23,7 @@ class Learned:
     features: Features
     additive: Additive
     fitted: Boosted
-    words: str
+    description: str
 
     @property
     def diffuse(self) -> bool:
@@ -44,8 +44,8 @@ def learn(
     fitted = boost(features, target, model, hints, seed) if flexible else lines
     terms = model.terms
     parts = f"{len(terms.lines)} lines, {len(set(terms.curved))} curves, {len(terms.products)} products"
-    words = f"{'logistic' if target.binary else 'linear'}: {parts}, {fitted.trees} trees"
-    return Learned(features, model, fitted, words)
+    description = f"{'logistic' if target.binary else 'linear'}: {parts}, {fitted.trees} trees"
+    return Learned(features, model, fitted, description)
 
 
 class Untreated(NamedTuple):
@@ -53,7 +53,7 @@ class Untreated(NamedTuple):
 
     predicted: NDArray[np.float64]  # μ0 for each row of the features
     of_levels: NDArray[np.float64] | None = None  # the part of it that is `level_effects`
-    wobble: float = 0.0  # its standard deviation between folds
+    fold_sd: float = 0.0  # its standard deviation between folds
     unadjusted: float = 0.0  # the likely bias from customers who are alone in their level
     model: Learned | None = None
 
@@ -80,5 +80,5 @@ def untreated_outcome(
     )
     predicted = low + (high - low) * np.clip(centre + spread * target.mean(model.fitted.untreated), -0.5, 1.5)
     scale = (high - low) * spread
-    wobble, of_levels = scale * model.fitted.disagreement**0.5, scale * effects if effects.any() else None
-    return Untreated(predicted + scale * effects, of_levels, wobble, scale * left, model)
+    fold_sd, of_levels = scale * model.fitted.disagreement**0.5, scale * effects if effects.any() else None
+    return Untreated(predicted + scale * effects, of_levels, fold_sd, scale * left, model)

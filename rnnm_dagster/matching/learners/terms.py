@@ -131,7 +131,9 @@ def _add_lines(terms: Terms, features: Features, residual: NDArray) -> Terms:
         values = absent.evaluate(features, piece)
         return np.array([values @ residual[piece], np.square(values, out=values) @ residual[piece] ** 2])
 
-    total, variance = np.sum(list(thread_map(sums, pieces(0, features.size, 1024))), axis=0, dtype=float)
+    total, variance = np.sum(
+        list(thread_map(sums, pieces(0, features.size, 1024), features.codes.size)), axis=0, dtype=float
+    )
     found = _clearest(_chance(total**2, variance), MAX_LINES - len(terms.lines))
     return replace(terms, lines=np.r_[terms.lines, absent.lines[found]])
 
@@ -143,7 +145,11 @@ def _add_curves(terms: Terms, features: Features, residual: NDArray) -> Terms:
     bins = features.codes[features.flags :]
     groups = pieces(0, len(bins), max(1, 2**20 // features.size))
     sums = np.concatenate(
-        list(thread_map(lambda g: _bin_sums(bins[g], features.numbers[g], residual), groups))
+        list(
+            thread_map(
+                lambda g: _bin_sums(bins[g], features.numbers[g], residual), groups, features.codes.size
+            )
+        )
     )
     rows, totals, residuals, squares = np.moveaxis(sums, 2, 0)
     share = rows / features.size
@@ -181,7 +187,9 @@ def _add_products(terms: Terms, features: Features, residual: NDArray, strength:
         weighted = values * residual[piece]
         return np.array([weighted @ values.T, np.square(weighted, out=weighted) @ values.T**2])
 
-    total, variance = np.sum(list(thread_map(sums, pieces(0, features.size, 8192))), axis=0, dtype=float)
+    total, variance = np.sum(
+        list(thread_map(sums, pieces(0, features.size, 8192), features.codes.size)), axis=0, dtype=float
+    )
     first, second = np.triu_indices(len(strongest), 1)
     pairs = np.sort(np.column_stack([strongest.lines[first], strongest.lines[second]]), axis=1)
     chances = _chance(total[first, second] ** 2, variance[first, second])

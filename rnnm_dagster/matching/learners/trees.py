@@ -40,11 +40,11 @@ def _best_cut(sums: NDArray, starts: NDArray, floor: float) -> tuple[int, int]:
 
 @kernel
 def grow_tree(
-    table: NDArray, bins: NDArray, rows: NDArray, columns: NDArray, pull: NDArray, mass: NDArray
+    table: NDArray, bins: NDArray, rows: NDArray, columns: NDArray, gradient: NDArray, hessian: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Each node's column and cut, and each leaf's Newton step.
 
-    `bins` is each column's number of bins. `pull` and `mass` are the gradient and curvature of the `rows`.
+    `bins` is each column's number of bins. `gradient` and `hessian` are of the `rows`' log likelihood.
     """
     count, width = len(rows), len(columns)
     starts = np.zeros(width + 1, np.uint16)
@@ -55,11 +55,15 @@ def grow_tree(
         for place in range(count):
             code = codes[column, place] = source[rows[place]]
             cells[place, column] = start + code
-    # Pull and mass are the two parts of a complex number, so that one addition serves both.
-    both = (pull + 1j * mass).astype(np.complex64)
+    # Gradient and hessian are the two parts of a complex number, so that one addition serves both.
+    both = (gradient + 1j * hessian).astype(np.complex64)
     sums = np.zeros((_LEAVES, starts[-1]), np.complex64)
     column_of, cut_of = np.zeros(_LEAVES, np.uint32), np.zeros(_LEAVES, np.uint8)
-    node, odd, floor = np.ones(count, np.uint8), np.empty(count + 1, np.uint32), _MIN_LEAF_ROWS * mass.mean()
+    node, odd, floor = (
+        np.ones(count, np.uint8),
+        np.empty(count + 1, np.uint32),
+        _MIN_LEAF_ROWS * hessian.mean(),
+    )
     for depth in range(_DEPTH):
         # Only right children are summed: a left child's sums are its parent's less its sibling's.
         listed = np.uint64(0)

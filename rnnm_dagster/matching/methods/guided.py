@@ -18,7 +18,7 @@ _MAX_NEIGHBOURS = 32
 # The scores are continuous, so only identical customers tie. R's tolerance would tie thousands at a million
 # rows.
 _TIE_TOLERANCE = 1e-10
-_TRUST_STEPS = (0.8, 0.4, 0.2, 0.1)
+_PROPENSITY_WEIGHTS = (0.8, 0.4, 0.2, 0.1)
 _ENOUGH_CONTROLS = 150
 _NEARLY_ALL = 0.85
 
@@ -43,32 +43,35 @@ def _space(study: Study, outcome: int, projection: int) -> Space:
     directions = np.zeros((design.width, k + 2), np.float32)
     directions[:, 2:] = random_directions(design.width, k, projection, options) * _RANDOM_SPREAD / k**0.5
     points = design.project(directions)
-    points[:, 0] = _standardised(scores.targeting) * scores.trust[outcome]
+    points[:, 0] = _standardised(scores.targeting) * scores.propensity_weight[outcome]
     predicted, of_levels = scores.untreated[outcome, : len(design)], scores.of_levels[outcome]
     # A small level's mean is noisy. Subtracted, its noise averages out; matched on, it leaves a bias.
     points[:, 1] = _standardised(predicted if of_levels is None else predicted - of_levels)
     return Space(points, _neighbours(study), _TIE_TOLERANCE)
 
 
-def _trust(study: Study, outcome: int) -> float:
+def _propensity_weight(study: Study, outcome: int) -> float:
     """The propensity's weight: the highest, unless it piles matches on a few controls and less would not.
 
     This looks at no estimate. Its threshold is a fixed number of controls, so a large campaign always keeps
     the protection of both scores, and a small one with poor overlap leans on the outcome model.
     """
     sample, sizes = study.sample, {}
-    for trust in _TRUST_STEPS:
-        trial = replace(study, scores=replace(study.scores, trust=np.full(len(sample.outcomes), trust)))
-        matched = pair_up(_space(trial, outcome, 0), sample.n_control, slice(sample.n_control, None))
-        sizes[trust] = effective_size(matched.weights)
-        if sizes[trust] >= min(_ENOUGH_CONTROLS, sample.n_treated / 2):
-            return trust
-    return next(trust for trust, size in sizes.items() if size >= _NEARLY_ALL * max(sizes.values()))
+    for weight in _PROPENSITY_WEIGHTS:
+        candidate = replace(
+            study, scores=replace(study.scores, propensity_weight=np.full(len(sample.outcomes), weight))
+        )
+        matched = pair_up(_space(candidate, outcome, 0), sample.n_control, slice(sample.n_control, None))
+        sizes[weight] = effective_size(matched.weights)
+        if sizes[weight] >= min(_ENOUGH_CONTROLS, sample.n_treated / 2):
+            return weight
+    return next(weight for weight, size in sizes.items() if size >= _NEARLY_ALL * max(sizes.values()))
 
 
 def _tune(study: Study) -> Scores:
     return replace(
-        study.scores, trust=np.array([_trust(study, o) for o in range(len(study.sample.outcomes))])
+        study.scores,
+        propensity_weight=np.array([_propensity_weight(study, o) for o in range(len(study.sample.outcomes))]),
     )
 
 

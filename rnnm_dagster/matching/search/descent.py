@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..lanes import (
-    LANES,
+from ..simd import (
+    SIMD_WIDTH,
     add_square,
     at_most,
     first_bit,
@@ -43,14 +43,18 @@ def descend(
     """
     dimension, last = queries.shape[1], len(levels) - 1
     zero, infinity = splat(queries, 0.0), splat(queries, np.inf)
-    best = np.empty(-(-wanted // LANES) * LANES, queries.dtype)  # the smallest squared distances, in order
-    waiting = np.empty(len(levels) * LANES, queries.dtype)  # by level, the distance to each unvisited child
+    best = np.empty(
+        -(-wanted // SIMD_WIDTH) * SIMD_WIDTH, queries.dtype
+    )  # the smallest squared distances, in order
+    waiting = np.empty(
+        len(levels) * SIMD_WIDTH, queries.dtype
+    )  # by level, the distance to each unvisited child
     scanned = np.empty(LEAF, queries.dtype)
     distances = np.empty(len(order), queries.dtype)
     candidates = np.empty(len(order), np.int32)
 
     for query in range(len(queries)):
-        for block in range(0, len(best), LANES):
+        for block in range(0, len(best), SIMD_WIDTH):
             store(best, block, infinity)
         bound = splat(queries, reach)
         level = node = kept = visited = 0
@@ -59,35 +63,35 @@ def descend(
             if entered:
                 # Summed in the same order as for points, so a box never rounds to farther than its contents.
                 gaps = zero
-                offset = (levels[level] + node) * dimension * 2 * LANES
+                offset = (levels[level] + node) * dimension * 2 * SIMD_WIDTH
                 for axis in range(dimension):
                     at = splat(queries, queries[query, axis])
-                    inside = lesser(greater(at, load(boxes, offset)), load(boxes, offset + LANES))
+                    inside = lesser(greater(at, load(boxes, offset)), load(boxes, offset + SIMD_WIDTH))
                     gaps = add_square(gaps, subtract(inside, at))
-                    offset += 2 * LANES
+                    offset += 2 * SIMD_WIDTH
             else:
-                gaps = load(waiting, level * LANES)
+                gaps = load(waiting, level * SIMD_WIDTH)
             entered = False
             open_lanes = at_most(gaps, bound)
             lane = first_bit(at_most(gaps, smallest(gaps)))
             if open_lanes and level < last:
-                store(waiting, level * LANES, gaps)
-                waiting[level * LANES + lane] = np.inf
-                level, node, entered = level + 1, node * LANES + lane, True
+                store(waiting, level * SIMD_WIDTH, gaps)
+                waiting[level * SIMD_WIDTH + lane] = np.inf
+                level, node, entered = level + 1, node * SIMD_WIDTH + lane, True
                 continue
             # The nearest leaf tightens the bound most. Sorting the others costs more than it saves.
             while open_lanes and visited <= budget:
-                leaf = node * LANES + lane
+                leaf = node * SIMD_WIDTH + lane
                 left, right = leaf_distances(leaves, leaf, queries, query)
                 open_lanes &= ~(1 << lane)
                 visited += 1
                 if wanted == 1:
                     store(best, 0, lesser(load(best, 0), smallest(lesser(left, right))))
                     bound = splat(queries, min(best[0] + tolerance, reach))
-                hits = at_most(left, bound) | at_most(right, bound) << LANES
+                hits = at_most(left, bound) | at_most(right, bound) << SIMD_WIDTH
                 if hits:
                     store(scanned, 0, left)
-                    store(scanned, LANES, right)
+                    store(scanned, SIMD_WIDTH, right)
                     head = load(best, 0)
                     while hits:
                         hit = first_bit(hits)
@@ -97,15 +101,15 @@ def descend(
                         distance = splat(queries, scanned[hit])
                         for _ in range(copies[leaf * LEAF + hit]):
                             before, head = head, lesser(head, greater(shift_in(zero, head), distance))
-                            for block in range(LANES, len(best), LANES):
+                            for block in range(SIMD_WIDTH, len(best), SIMD_WIDTH):
                                 held = load(best, block)
                                 store(best, block, lesser(held, greater(shift_in(before, held), distance)))
                                 before = held
                     store(best, 0, head)
                     bound = splat(queries, min(best[wanted - 1] + tolerance, reach))
                     open_lanes &= at_most(gaps, bound)
-                lane = first_bit(open_lanes | 1 << LANES)
-            level, node = level - 1, node // LANES
+                lane = first_bit(open_lanes | 1 << SIMD_WIDTH)
+            level, node = level - 1, node // SIMD_WIDTH
 
         store(scanned, 0, bound)
         if visited > budget:

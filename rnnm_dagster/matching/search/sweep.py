@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..lanes import (
-    LANES,
+from ..simd import (
+    SIMD_WIDTH,
     add,
     add_pair_products,
     at_most,
@@ -44,7 +44,7 @@ class Grid(NamedTuple):
     """A tree on the grid. Each int32 holds two axes."""
 
     leaves: NDArray[np.int32]  # (leaves, pairs + 1, LEAF), the squared length last
-    boxes: NDArray[np.int32]  # (nodes, pairs, 2 * LANES)
+    boxes: NDArray[np.int32]  # (nodes, pairs, 2 * SIMD_WIDTH)
     centre: NDArray[np.float64]
     scale: float
     edge: float
@@ -74,28 +74,28 @@ def build_grid(tree: Tree) -> Grid:
     pairs = (dimension + 1) // 2
     grid = Grid(
         aligned((count, pairs + 1, LEAF), np.int32, 0),
-        aligned((len(tree.boxes), pairs, 2 * LANES), np.int32, 0),
+        aligned((len(tree.boxes), pairs, 2 * SIMD_WIDTH), np.int32, 0),
         (low + high) / 2,
         edge / (float((high - low).max()) or 1.0),
         edge,
     )
     _snap(tree.leaves, *grid[2:], grid.leaves)
-    _snap(tree.boxes.reshape(-1, dimension, 2 * LANES), *grid[2:], grid.boxes)
+    _snap(tree.boxes.reshape(-1, dimension, 2 * SIMD_WIDTH), *grid[2:], grid.boxes)
     return grid
 
 
 @inlined
 def _box_gaps(boxes: NDArray, node: int, snapped: NDArray, query: int, pairs: int) -> Any:
     total = splat(boxes, 0)
-    offset = node * pairs * 2 * LANES
+    offset = node * pairs * 2 * SIMD_WIDTH
     for pair in range(pairs):
         gaps = pair_gaps(
             splat(boxes, snapped[np.uint64(query * (pairs + 1) + pair)]),
             load(boxes, offset),
-            load(boxes, offset + LANES),
+            load(boxes, offset + SIMD_WIDTH),
         )
         total = add_pair_products(total, gaps, gaps)
-        offset += 2 * LANES
+        offset += 2 * SIMD_WIDTH
     return total
 
 
@@ -131,26 +131,26 @@ def _sweep(
     for query in range(count):
         limit = _on_grid(bounds[query], scale, dimension)
         box_limits[query], point_limits[query] = limit * share, limit - snapped[query * (pairs + 1) + pairs]
-    node_gaps = np.empty(count * LANES, np.int32)
-    visitors, visits = np.empty(count + 1, np.uint32), np.empty((count + 1) * LANES, np.int32)
+    node_gaps = np.empty(count * SIMD_WIDTH, np.int32)
+    visitors, visits = np.empty(count + 1, np.uint32), np.empty((count + 1) * SIMD_WIDTH, np.int32)
     scanned = np.empty(LEAF, queries.dtype)
 
     for node in range(nodes):
-        if node % LANES == 0:
+        if node % SIMD_WIDTH == 0:
             for query in range(count):
                 store(
                     node_gaps,
-                    query * LANES,
-                    _box_gaps(boxes, levels[-2] + node // LANES, snapped, query, pairs),
+                    query * SIMD_WIDTH,
+                    _box_gaps(boxes, levels[-2] + node // SIMD_WIDTH, snapped, query, pairs),
                 )
         visitor_count = np.uint64(0)
         for query in range(count):
             visitors[visitor_count] = query
             visitor_count += np.uint64(
-                node_gaps[np.uint64(query * LANES + node % LANES)] <= box_limits[query]
+                node_gaps[np.uint64(query * SIMD_WIDTH + node % SIMD_WIDTH)] <= box_limits[query]
             )
 
-        present = (1 << min(LANES, len(leaves) - node * LANES)) - 1
+        present = (1 << min(SIMD_WIDTH, len(leaves) - node * SIMD_WIDTH)) - 1
         visit_count = 0
         for visitor in range(visitor_count):
             asking = visitors[visitor]
@@ -161,19 +161,22 @@ def _sweep(
                 store(
                     visits,
                     visit_count,
-                    add(load(_SET_BITS, byte * LANES), splat(boxes, asking * LANES + half)),
+                    add(load(_SET_BITS, byte * SIMD_WIDTH), splat(boxes, asking * SIMD_WIDTH + half)),
                 )
                 visit_count += _SET_BITS[byte, 8]
 
         for visit in range(visit_count):
             asking = np.uint32(visits[visit] >> 4)
-            leaf = node * LANES + (visits[visit] & 15)
+            leaf = node * SIMD_WIDTH + (visits[visit] & 15)
             offset = leaf * (pairs + 1) * LEAF
-            left, right = load(leaves, offset + pairs * LEAF), load(leaves, offset + pairs * LEAF + LANES)
+            left, right = (
+                load(leaves, offset + pairs * LEAF),
+                load(leaves, offset + pairs * LEAF + SIMD_WIDTH),
+            )
             for pair in range(pairs):
                 at = splat(leaves, doubled[np.uint64(asking * (pairs + 1) + pair)])
                 left = add_pair_products(left, load(leaves, offset), at)
-                right = add_pair_products(right, load(leaves, offset + LANES), at)
+                right = add_pair_products(right, load(leaves, offset + SIMD_WIDTH), at)
                 offset += LEAF
             allowed = splat(leaves, point_limits[asking])
             if not at_most(lesser(left, right), allowed):
@@ -187,9 +190,9 @@ def _sweep(
                 limit - snapped[asking * (pairs + 1) + pairs],
             )
             bound = splat(queries, bounds[asking])
-            hits = at_most(first, bound) | at_most(second, bound) << LANES
+            hits = at_most(first, bound) | at_most(second, bound) << SIMD_WIDTH
             store(scanned, 0, first)
-            store(scanned, LANES, second)
+            store(scanned, SIMD_WIDTH, second)
             while hits:
                 hit = first_bit(hits)
                 hits &= hits - 1

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..lanes import LANES, add_square, load, splat, subtract
+from ..simd import SIMD_WIDTH, add_square, load, splat, subtract
 from ..threads import inlined, kernel
 
-LEAF = 2 * LANES
+LEAF = 2 * SIMD_WIDTH
 _SPREAD_SAMPLE = 32
 
 
@@ -21,7 +21,7 @@ class Tree(NamedTuple):
 
     order: NDArray[np.int32]  # the point at each place
     leaves: NDArray  # (leaves, k, LEAF)
-    boxes: NDArray  # (nodes, k, 2, LANES): the low and high corners of each node's children
+    boxes: NDArray  # (nodes, k, 2, SIMD_WIDTH): the low and high corners of each node's children
     levels: NDArray[np.int64]  # each level's first node, root first
 
 
@@ -96,16 +96,16 @@ def _fill(points: NDArray, order: NDArray, leaves: NDArray, boxes: NDArray, leve
                 low, high = min(low, value), max(high, value)
             child = leaf
             for level in range(len(levels) - 1, -1, -1):
-                node, lane = levels[level] + child // LANES, child % LANES
+                node, lane = levels[level] + child // SIMD_WIDTH, child % SIMD_WIDTH
                 boxes[node, axis, 0, lane] = min(boxes[node, axis, 0, lane], low)
                 boxes[node, axis, 1, lane] = max(boxes[node, axis, 1, lane], high)
-                child //= LANES
+                child //= SIMD_WIDTH
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: float) -> NDArray:
     """An array that starts on a cache line: a vector that straddles two takes twice as long to load."""
     size = math.prod(shape)
-    buffer = np.full(size + LANES, fill, dtype)
+    buffer = np.full(size + SIMD_WIDTH, fill, dtype)
     start = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[start : start + size].reshape(shape)
 
@@ -118,7 +118,7 @@ def leaf_distances(leaves: NDArray, leaf: int, queries: NDArray, query: int) -> 
     for axis in range(queries.shape[1]):
         at = splat(queries, queries[query, axis])
         left = add_square(left, subtract(load(leaves, offset), at))
-        right = add_square(right, subtract(load(leaves, offset + LANES), at))
+        right = add_square(right, subtract(load(leaves, offset + SIMD_WIDTH), at))
         offset += LEAF
     return left, right
 
@@ -128,9 +128,9 @@ def build_tree(points: NDArray) -> Tree:
     count, dimension = points.shape
     widths = [-(-count // LEAF)]
     while len(widths) == 1 or widths[0] > 1:
-        widths.insert(0, -(-widths[0] // LANES))
+        widths.insert(0, -(-widths[0] // SIMD_WIDTH))
     leaves = aligned((widths.pop(), dimension, LEAF), points.dtype, np.inf)
-    boxes = aligned((sum(widths), dimension, 2, LANES), points.dtype, np.inf)
+    boxes = aligned((sum(widths), dimension, 2, SIMD_WIDTH), points.dtype, np.inf)
     boxes[:, :, 1] = -np.inf
     tree = Tree(spatial_order(points, LEAF), leaves, boxes, np.cumsum([0, *widths[:-1]]))
     _fill(points, *tree)

@@ -15,31 +15,33 @@ from numba.extending import models, register_model
 
 intrinsic: Callable[[Callable], Any] = extending.intrinsic
 
-LANES = 16
+SIMD_WIDTH = 16
 _INT = ir.IntType(32)
-_PAIRS = ir.VectorType(ir.IntType(16), 2 * LANES)
+_PAIRS = ir.VectorType(ir.IntType(16), 2 * SIMD_WIDTH)
 
 
-class Lanes(types.Type):
+class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        super().__init__(name=f"Lanes({dtype})")
+        super().__init__(name=f"Vector({dtype})")
 
 
-@register_model(Lanes)
+@register_model(Vector)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(
+            manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), SIMD_WIDTH)
+        )
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
-    vector = context.get_value_type(Lanes(array_type.dtype))
+    vector = context.get_value_type(Vector(array_type.dtype))
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, LANES), picks))
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, SIMD_WIDTH), picks))
 
 
 def _compare(builder: Any, comparison: str, a: Any, b: Any) -> Any:
@@ -55,7 +57,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, array, *args), align=4)
 
-    return Lanes(array.dtype)(array, types.intp), emit
+    return Vector(array.dtype)(array, types.intp), emit
 
 
 @intrinsic
@@ -72,9 +74,9 @@ def splat(_: Any, like: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
-        return _shuffle(builder, builder.insert_element(empty, args[1], _INT(0)), empty, [0] * LANES)
+        return _shuffle(builder, builder.insert_element(empty, args[1], _INT(0)), empty, [0] * SIMD_WIDTH)
 
-    return Lanes(like.dtype)(like, like.dtype), emit
+    return Vector(like.dtype)(like, like.dtype), emit
 
 
 @intrinsic
@@ -104,7 +106,7 @@ def add_square(_: Any, total: Any, gap: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = args[0].type
-        name = f"llvm.fmuladd.v{LANES}f{total.dtype.bitwidth}"
+        name = f"llvm.fmuladd.v{SIMD_WIDTH}f{total.dtype.bitwidth}"
         fused = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * 3), name)
         return builder.call(fused, [args[1], args[1], args[0]])
 
@@ -116,9 +118,11 @@ def add_pair_products(_: Any, total: Any, a: Any, b: Any) -> Any:
     """Each 32-bit lane holds two 16-bit integers: total + a₀b₀ + a₁b₁, which is one instruction on x86."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide = ir.VectorType(_INT, 2 * LANES)
+        wide = ir.VectorType(_INT, 2 * SIMD_WIDTH)
         products = builder.mul(*(builder.sext(builder.bitcast(arg, _PAIRS), wide) for arg in args[1:]))
-        halves = (_shuffle(builder, products, products, list(range(odd, 2 * LANES, 2))) for odd in (0, 1))
+        halves = (
+            _shuffle(builder, products, products, list(range(odd, 2 * SIMD_WIDTH, 2))) for odd in (0, 1)
+        )
         return builder.add(args[0], builder.add(*halves))
 
     return total(total, a, b), emit
@@ -140,7 +144,7 @@ def pair_gaps(_: Any, at: Any, low: Any, high: Any) -> Any:
 @intrinsic
 def shift_in(_: Any, before: Any, values: Any) -> Any:
     """`values` moved up one lane, with the last lane of `before` in the first."""
-    picks = list(range(LANES - 1, 2 * LANES - 1))
+    picks = list(range(SIMD_WIDTH - 1, 2 * SIMD_WIDTH - 1))
     return values(before, values), lambda context, builder, sig, args: _shuffle(
         builder, args[0], args[1], picks
     )
@@ -153,7 +157,7 @@ def smallest(_: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         least = args[0]
         for step in (8, 4, 2, 1):
-            partner = _shuffle(builder, least, least, [lane ^ step for lane in range(LANES)])
+            partner = _shuffle(builder, least, least, [lane ^ step for lane in range(SIMD_WIDTH)])
             least = _pick(builder, "<", least, partner)
         return least
 
@@ -165,7 +169,7 @@ def at_most(_: Any, a: Any, b: Any) -> Any:
     """A bit for each lane in which a <= b."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(_compare(builder, "<=", *args), ir.IntType(LANES))
+        bits = builder.bitcast(_compare(builder, "<=", *args), ir.IntType(SIMD_WIDTH))
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(a, b), emit
