@@ -169,6 +169,8 @@ def from_values(values: Sequence[Any] | NDArray[np.object_]) -> Cells:
     ):
         try:
             return from_arrow(pa.array(values, from_pandas=True))
+        except MemoryError:
+            raise
         except (pa.ArrowException, OverflowError, TypeError):
             pass  # Such as integers past 64 bits, which text holds exactly.
     return _text(pa.array([_spelt(value) for value in values], pa.large_string()))

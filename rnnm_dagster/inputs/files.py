@@ -1,8 +1,10 @@
 """Opening a file, or a folder of parts, in whichever format its name says."""
 
+import errno
 import hashlib
 import importlib
 import pkgutil
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -134,5 +136,8 @@ def _watching(path: Path, label: str, earlier: _Stamp | None = None) -> Iterator
         hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*")))
         raise InputError(f"{label} does not exist.{hint} Put the file there, or correct its path.") from None
     except OSError as error:
+        # Parquet's footer reader and the decompressors report a failed allocation only in their text.
+        if error.errno == errno.ENOMEM or re.search("bad_alloc|(not enough|insufficient) memory", str(error)):
+            raise MemoryError from None
         cause = error.strerror or "it is damaged or half written"
         raise InputError(f"{label} cannot be read: {cause}. Check the file, or export it again.") from None

@@ -27,6 +27,8 @@ def open_table(path: Path, request: Request) -> Table:
                 pq.ParquetFile(source, metadata=footer, coerce_int96_timestamp_unit="ms") as file,
             ):
                 yield file
+        except MemoryError:  # Arrow's is also an ArrowException.
+            raise
         except pa.ArrowException:
             raise InputError(
                 f"{request.label} is not a whole Parquet file. It may be half written: export it again."
