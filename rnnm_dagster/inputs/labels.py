@@ -1,5 +1,7 @@
 """Categories and ids."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +16,7 @@ MISSING = "(missing)"
 def read_labels(cells: Cells, *, most: int = limits.LEVELS) -> pd.Categorical:
     """Spellings that differ only in case or spacing are one level, shown in its commonest spelling."""
     text = as_text(cells)
-    spellings = pc.replace_substring_regex(pc.utf8_normalize(text.values, "NFC"), r"[\s\p{Zs}]+", " ")
+    spellings = pc.replace_substring_regex(_composed(text.values), r"[\s\p{Zs}]+", " ")
     keys = pc.if_else(text.among(BLANKS), None, pc.utf8_lower(pc.utf8_upper(spellings)))
     levels = pc.unique(keys).drop_null()
     if len(levels) > most:
@@ -52,3 +54,12 @@ def read_ids(cells: Cells) -> pd.Series:
     text = None if whole else as_text(cells)
     ids = pa.array(cells).cast(pa.string()) if text is None else text.values.take(text.codes)
     return ids.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+
+
+def _composed(values: pa.Array) -> pa.Array:
+    """In Unicode's NFC. Arrow's `utf8_normalize`, up to version 25 at least, decomposes instead."""
+    if pc.all(pc.string_is_ascii(values)).as_py():
+        return values
+    return pa.array(
+        [value and unicodedata.normalize("NFC", value) for value in values.to_pylist()], values.type
+    )
