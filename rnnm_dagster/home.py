@@ -29,6 +29,10 @@ class Home:
         return self.output / "warehouse.duckdb"
 
     @property
+    def customers(self) -> Path:
+        return self.output / "customers"
+
+    @property
     def results(self) -> Path:
         return self.output / "results.duckdb"
 

@@ -46,6 +46,20 @@ class ArmSample:
     clustered: bool
 
 
+@dataclass(frozen=True)
+class Audience:
+    exposed: Hashes
+    arms: ArmSample | None
+
+
+def audience_of(customers: Customers) -> Audience | None:
+    """None for a campaign with no ids."""
+    if "id" not in customers.labels:
+        return None
+    ids = hash_ids(customers.labels["id"])
+    return Audience(np.sort(ids[customers.treated]), sample_arms(customers, ids))
+
+
 def hash_ids(ids: pd.Series) -> Hashes:
     """Ids are hashed as text, so that 7 in one file is "7" in another."""
     return pd.util.hash_array(ids.astype(str).to_numpy(object), categorize=False)

@@ -56,7 +56,7 @@ class Groups:
 
     def by_stratum(self, values: np.ndarray) -> Floats:
         if self.stratum is not None:
-            return np.bincount(self.stratum, values)
+            return np.bincount(self.stratum, values).astype(float)
         return np.array([np.count_nonzero(values) if values.dtype == bool else values.sum()], float)
 
     def for_each(self, by_stratum: Floats) -> Floats:

@@ -9,8 +9,7 @@ from rnnm_dagster.cli.terminal import command_for, complain, say, show_json
 from rnnm_dagster.home import Home
 
 if TYPE_CHECKING:
-    from rnnm_dagster.pipeline.launch import Outcome
-    from rnnm_dagster.pipeline.progress import Progress
+    from rnnm_dagster.pipeline.progress import Progress, RefreshResult
 
 _STEPS = {
     "waiting": "Waiting for another refresh to finish",
@@ -19,7 +18,8 @@ _STEPS = {
     "matching_scores": "Scoring",
     "projection_att": "Matching",
     "median_att": "Checking the matches",
-    "holdout_lift": "Measuring holdouts",
+    "segment_lift": "Matching within segments",
+    "experiments": "Measuring holdouts",
     "bias_posterior": "Fitting the bias model",
 }
 
@@ -83,7 +83,7 @@ def demo(
     _exit_if_failed(outcome)
 
 
-def _run(home: Home) -> "Outcome":
+def _run(home: Home) -> "RefreshResult":
     from rnnm_dagster.cli.progress import steps
     from rnnm_dagster.inputs.config import load_config
 
@@ -103,7 +103,7 @@ def _run(home: Home) -> "Outcome":
         return launch.refresh(home, progress=listen)
 
 
-def _exit_if_failed(outcome: "Outcome") -> None:
+def _exit_if_failed(outcome: "RefreshResult") -> None:
     for campaign, reason in outcome.failed.items():
         complain(f"{campaign} failed: {reason}")
     for problem in filter(None, [*outcome.problems, outcome.error]):

@@ -1,24 +1,19 @@
-"""Which of a home's campaigns and lift tests can be used. `validate` and `refresh` both ask `admit`."""
+"""Which of a home's campaigns and lift tests can be used. `validate` and `refresh` both ask here."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Protocol
 
 import pandas as pd
 
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.assembly import Assembly
 from rnnm_dagster.inputs.attributes import attribute_problems
-from rnnm_dagster.inputs.campaign import Campaign
+from rnnm_dagster.inputs.campaign import Campaign, Defined
 from rnnm_dagster.inputs.config import Config
 from rnnm_dagster.inputs.lift_tests import load_lift_tests, no_lift_tests, still_possible
 from rnnm_dagster.inputs.loading import no_holdout_column
 from rnnm_dagster.inputs.paths import lift_test_files
-from rnnm_dagster.inputs.reading import Reading, read_campaign
 from rnnm_dagster.inputs.summary import Summary
-from rnnm_dagster.inputs.table import Table
 
 
 @dataclass(frozen=True)
@@ -30,95 +25,73 @@ class LastGood:
     lift_tests: pd.DataFrame = field(default_factory=no_lift_tests)
 
     @classmethod
-    def from_tables(cls, campaigns: pd.DataFrame, lift_tests: pd.DataFrame) -> "LastGood":
+    def from_tables(cls, campaigns: pd.DataFrame, lift_tests: pd.DataFrame | None = None) -> "LastGood":
         """From the tables of those names. An earlier version's have no origins or summaries."""
-        rows = campaigns.reindex(columns=["campaign", "origin", "summary"]).set_index("campaign")
-        summaries = {
-            str(name): Summary.model_validate_json(text) for name, text in rows["summary"].dropna().items()
-        }
+        rows = campaigns.set_index("campaign")
         return cls(
-            {str(name): origin for name, origin in rows["origin"].dropna().items()}, summaries, lift_tests
+            {str(name): origin for name, origin in rows["origin"].dropna().items()},
+            {str(name): Summary.model_validate_json(text) for name, text in rows["summary"].dropna().items()},
+            no_lift_tests() if lift_tests is None else lift_tests,
         )
-
-
-class Receiver(Protocol):
-    """Is handed the campaigns one at a time, so that only one's customers are in memory."""
-
-    def start(self, campaign: Campaign) -> Reading | None:
-        """Returns the reading that it already holds, if any: see `read_campaign`."""
-
-    def look(self, campaign: Campaign, table: Table, assembly: Assembly) -> None:
-        """What could be read, before it is judged."""
-        return
-
-    def keep(self, campaign: Campaign, reading: Reading) -> None:
-        """A sound reading. The campaign can still fail, once it is compared with the others."""
-        return
-
-    def fail(self, campaign: Campaign, error: Exception) -> None:
-        """Called once for a campaign that cannot be used."""
 
 
 @dataclass(frozen=True)
 class Admission:
-    """summaries: of the campaigns that can be used.
+    """problems: of campaigns that were read, but do not fit with the others.
 
-    lift_tests: those in force. With `lift_tests_error` they are the last good ones, since without them every
-    lift would change for no reason.
+    in_force: the summaries of the rows that will be published, which for a failed campaign are its last good.
     """
 
-    summaries: Mapping[str, Summary]
-    lift_tests: pd.DataFrame
-    lift_tests_error: Exception | None = None
+    problems: Mapping[str, str]
+    in_force: Mapping[str, Summary]
 
 
 def admit(
-    home: Home, config: Config, campaigns: Sequence[Campaign], last: LastGood, receiver: Receiver
+    campaigns: Sequence[Campaign],
+    last: LastGood,
+    read: Callable[[Sequence[Campaign]], Iterable[tuple[str, Summary]]],
 ) -> Admission:
-    """Read each campaign, compare it with its last good reading and the others, and read the lift tests."""
-    sound: dict[str, Summary] = {}
-    for campaign in campaigns:
-        try:
-            sound[campaign.name] = _read(campaign, last.summaries.get(campaign.name), receiver)
-        except Exception as error:
-            receiver.fail(campaign, error)
-    by_name = {campaign.name: campaign for campaign in campaigns}
+    """`read` runs `read_campaign` on each, wherever it likes, and gives those that pass."""
+    sound = dict(read(campaigns))
     # Only its rows show that a campaign is an experiment, which needs no attributes.
     known = {**last.summaries, **sound}
     modelled = [one for one in campaigns if one.name in known and not known[one.name].randomised]
-    for name, problem in (attribute_problems(modelled) | dict(_holdout_problems(campaigns, sound))).items():
-        if sound.pop(name, None):
-            receiver.fail(by_name[name], InputError(problem))
+    found = attribute_problems(modelled) | dict(_holdout_problems(campaigns, sound))
+    problems = {name: problem for name, problem in found.items() if name in sound}
+    return Admission(
+        problems, known | {name: last.summaries[name] for name in problems.keys() & last.summaries}
+    )
 
-    # A campaign that fails stays in the results with its last good rows.
-    in_force = known | {name: last.summaries[name] for name in last.summaries.keys() - sound.keys()}
-    earlier = last.lift_tests[last.lift_tests["campaign"].isin(by_name)]
+
+def admit_lift_tests(
+    home: Home,
+    config: Config,
+    campaigns: Sequence[Defined],
+    in_force: Mapping[str, Summary],
+    earlier: pd.DataFrame,
+) -> tuple[pd.DataFrame, Exception | None]:
+    """After an error the last good tests stay, since without them every lift would change for no reason."""
+    earlier = earlier[earlier["campaign"].isin([one.name for one in campaigns])].reset_index(drop=True)
     try:
         if len(earlier) and not lift_test_files(home, config):
             raise InputError(
                 "The file of lift tests has gone. Put it back or, to do without them, leave only its header."
             )
-        return Admission(sound, load_lift_tests(home, config, campaigns, in_force))
+        return load_lift_tests(home, config, campaigns, in_force), None
     except Exception as error:
-        return Admission(sound, still_possible(earlier, in_force), error)
-
-
-def _read(campaign: Campaign, previous: Summary | None, receiver: Receiver) -> Summary:
-    reading = read_campaign(campaign, previous, receiver.start(campaign), partial(receiver.look, campaign))
-    receiver.keep(campaign, reading)
-    return reading.summary
+        return still_possible(earlier, in_force), error
 
 
 def _holdout_problems(
     campaigns: Sequence[Campaign], sound: Mapping[str, Summary]
 ) -> Iterator[tuple[str, str]]:
     """Of the tables that a holdout column is set for, at least one must have it."""
+    sources = {one.name: one.source for one in campaigns}
     for column in dict.fromkeys(one.holdout_column for one in campaigns if one.holdout_column):
-        read = [one for one in column.campaigns if one.name in sound]
-        hints = [sound[one.name].holdout_hint for one in read]
-        if None in hints:
+        hints = {name: sound[name].holdout_hint for name in column.campaigns if name in sound}
+        if None in hints.values():
             continue
-        for campaign, hint in zip(read, hints, strict=True):
+        for name, hint in hints.items():
             # One unreadable file must not fail the others, unless the name looks mistyped.
-            if hint or len(read) == len(column.campaigns):
-                yield campaign.name, no_holdout_column(campaign.source, column, hint or "")
+            if hint or len(hints) == len(column.campaigns):
+                yield name, no_holdout_column(sources[name], column, hint or "")

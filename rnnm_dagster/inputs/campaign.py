@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from rnnm_dagster.inputs.definition import Definition
 from rnnm_dagster.inputs.sources import Source
@@ -14,12 +15,22 @@ _NOT_ABOUT_READING = {
 }
 
 
+class Defined(Protocol):
+    """What is known of a campaign without finding its rows."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def definition(self) -> Definition: ...
+
+
 @dataclass(eq=False)
 class HoldoutColumn:
     """A holdout column and the campaigns that share its name. At least one of them must have it."""
 
     name: str
-    campaigns: list["Campaign"] = field(default_factory=list, repr=False)
+    campaigns: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

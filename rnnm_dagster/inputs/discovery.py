@@ -79,7 +79,7 @@ def _define(
         column = holdouts.setdefault((id(declarer), definition.holdout), HoldoutColumn(definition.holdout))
     campaign = Campaign(item.name, definition, options, item.source, rows, item.origin, column)
     if column:
-        column.campaigns.append(campaign)
+        column.campaigns.append(campaign.name)
     return campaign
 
 

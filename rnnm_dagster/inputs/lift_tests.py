@@ -7,7 +7,7 @@ import pandas as pd
 
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.campaign import Campaign
+from rnnm_dagster.inputs.campaign import Defined
 from rnnm_dagster.inputs.cells import as_text
 from rnnm_dagster.inputs.config import Config
 from rnnm_dagster.inputs.definition import Spelling
@@ -31,7 +31,7 @@ _COLUMNS = {
 
 
 def load_lift_tests(
-    home: Home, config: Config, campaigns: Sequence[Campaign], summaries: Mapping[str, Summary]
+    home: Home, config: Config, campaigns: Sequence[Defined], summaries: Mapping[str, Summary]
 ) -> pd.DataFrame:
     """A row per campaign and outcome, with the effect on the exposed. Empty when the home has no such file.
 
@@ -73,7 +73,7 @@ def still_possible(tests: pd.DataFrame, summaries: Mapping[str, Summary]) -> pd.
 def _read(
     table: Table,
     spelling: Spelling,
-    campaigns: Mapping[str, Campaign],
+    campaigns: Mapping[str, Defined],
     summaries: Mapping[str, Summary],
     retired: set[str],
 ) -> list[tuple]:
@@ -161,7 +161,7 @@ def _about_relative(effect: float, se: float, rate: float, written: Sequence[str
     return complaints
 
 
-def _about_names(name: str, outcome: str, percentage: bool, campaigns: Mapping[str, Campaign]) -> list[str]:
+def _about_names(name: str, outcome: str, percentage: bool, campaigns: Mapping[str, Defined]) -> list[str]:
     if not name or not outcome:
         return ["the campaign or the outcome is missing. Fill it in, or remove the row."]
     if (campaign := campaigns.get(fold(name))) is None:

@@ -1,17 +1,20 @@
 """Every problem in a home, and how each column was understood. Nothing is estimated or written."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import pandas as pd
 
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.admission import LastGood, Receiver, admit
+from rnnm_dagster.inputs.admission import LastGood, admit, admit_lift_tests
 from rnnm_dagster.inputs.assembly import Assembly, describe
 from rnnm_dagster.inputs.campaign import Campaign
 from rnnm_dagster.inputs.config import read_config
 from rnnm_dagster.inputs.discovery import find_campaigns
+from rnnm_dagster.inputs.reading import read_campaign
+from rnnm_dagster.inputs.summary import Summary
 from rnnm_dagster.inputs.table import Table
 from rnnm_dagster.inputs.unused import unused_gaps
 from rnnm_dagster.inputs.wording import InputProblems, Problems, if_shown
@@ -59,30 +62,30 @@ def validate_home(
         config, document = read_config(home)
         problems.add(*document.problems.messages)
         campaigns = find_campaigns(home, config, last.origins)
-        reporter = _Reporter(campaigns, progress)
-        admission = admit(home, config, campaigns, last, reporter)
-        reports = tuple(reporter.reports.values())
-        problems.add(*(problem for report in reports for problem in report.problems))
+        reports: dict[str, CampaignReport] = {}
+        admission = admit(campaigns, last, partial(_read, reports, last, progress))
+        for name, problem in admission.problems.items():
+            reports[name] = replace(reports[name], problems=(problem,))
+        problems.add(*(problem for report in reports.values() for problem in report.problems))
+        tests, error = admit_lift_tests(home, config, campaigns, admission.in_force, last.lift_tests)
         # The tests of an entry that was set aside would each be reported as an unknown campaign.
         complete = len(config.campaigns) == len(document.content.get("campaigns") or ())
-        if (error := admission.lift_tests_error) and (complete or not document.problems.messages):
+        if error and (complete or not document.problems.messages):
             problems.add(*_messages(error, "The lift tests"))
-        return Validation(tuple(problems.messages), reports, 0 if error else len(admission.lift_tests))
+        return Validation(tuple(problems.messages), tuple(reports.values()), 0 if error else len(tests))
     return Validation(tuple(problems.messages))
 
 
-class _Reporter(Receiver):
-    def __init__(self, campaigns: Sequence[Campaign], progress: Callable[[int, int], None] | None) -> None:
-        self.reports: dict[str, CampaignReport] = {}
-        self._total, self._progress = len(campaigns), progress
+def _read(
+    reports: dict[str, CampaignReport],
+    last: LastGood,
+    progress: Callable[[int, int], None] | None,
+    campaigns: Sequence[Campaign],
+) -> Iterator[tuple[str, Summary]]:
+    """Fills in `reports`."""
 
-    def start(self, campaign: Campaign) -> None:
-        if self._progress:
-            self._progress(len(self.reports), self._total)
-        self.reports[campaign.name] = CampaignReport(campaign.name, campaign.source)
-
-    def look(self, campaign: Campaign, table: Table, assembly: Assembly) -> None:
-        report = replace(self.reports[campaign.name], notes=assembly.notes, columns=describe(assembly.read))
+    def look(campaign: Campaign, table: Table, assembly: Assembly) -> None:
+        report = replace(reports[campaign.name], notes=assembly.notes, columns=describe(assembly.read))
         if arms := assembly.arms:
             treated = arms.treated if arms.holdout is None else arms.treated[~arms.holdout]
             report = replace(
@@ -94,11 +97,20 @@ class _Reporter(Receiver):
                 randomised=arms.randomised,
                 unused=unused_gaps(table, campaign.definition, arms),
             )
-        self.reports[campaign.name] = report
+        reports[campaign.name] = report
 
-    def fail(self, campaign: Campaign, error: Exception) -> None:
-        problems = _messages(error, campaign.source)
-        self.reports[campaign.name] = replace(self.reports[campaign.name], problems=problems)
+    for done, campaign in enumerate(campaigns):
+        if progress:
+            progress(done, len(campaigns))
+        name = campaign.name
+        reports[name] = CampaignReport(name, campaign.source)
+        try:
+            yield (
+                name,
+                read_campaign(campaign, last.summaries.get(name), look=partial(look, campaign)).summary,
+            )
+        except Exception as error:
+            reports[name] = replace(reports[name], problems=_messages(error, campaign.source))
 
 
 def _messages(error: Exception, label: str) -> tuple[str, ...]:

@@ -1,50 +1,39 @@
 """Who was compared with whom, by customer id. This is read on request, and is never published."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
+from rnnm_dagster.calibration.contrast import contrast
+from rnnm_dagster.calibration.experiment import experiment_of
 from rnnm_dagster.customers import Customers
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.wording import did_you_mean, listing, quote
-from rnnm_dagster.matching.options import Options
+from rnnm_dagster.matching import stages
+from rnnm_dagster.pipeline import tasks
+from rnnm_dagster.warehouse.artifact_store import ArtifactStore
 from rnnm_dagster.warehouse.results import read_results
-from rnnm_dagster.warehouse.vault import Vault
 
 
 def weights(home: Home, campaign: str) -> pd.DataFrame:
-    """One row per customer and outcome, behind the published estimate: id, outcome, arm and weight.
+    """One row per customer and outcome, from which the published estimates can be worked out again.
 
-    A control's weight is the number of exposed customers that it stands for, averaged over the projections.
+    id, outcome, arm, value (the outcome's), and for the matched effect weight and adjustment: it is the
+    treated's weighted mean of value − adjustment, less the controls'. Where the campaign has an experiment
+    of its own, that effect is Σ holdout_weight × (value − holdout_adjustment).
     """
-    stored = _Stored(home, campaign)
-    customers: Customers = stored["raw_campaigns"]
-    arms = np.where(customers.treated, "treated", "control")
-    if customers.holdout is not None:
-        arms[customers.holdout] = "holdout"
-    shared = {"id": _ids(customers), "arm": pd.Categorical(arms)}
-    frames = (
-        pd.DataFrame(shared | {"outcome": outcome, "weight": arrays["weights"]})
-        for outcome, arrays in stored["median_att"].items()
-    )
-    return pd.concat(frames, ignore_index=True)[["id", "outcome", "arm", "weight"]]
+    return pd.concat(_Stored(home, campaign).rows(), ignore_index=True)
 
 
 def pairs(home: Home, campaign: str, outcome: str | None = None, projection: int = 0) -> pd.DataFrame:
     """One projection's matches for an outcome (the first unless named): treated_id, control_id, weight."""
-    from rnnm_dagster.matching.stages import matched_pairs
-
     stored = _Stored(home, campaign)
-    sample = stored["encoded_covariates"]
-    outcome = outcome or sample.outcomes[0]
-    if outcome not in sample.outcomes:
-        raise InputError(
-            f"{quote(campaign)} has no outcome {quote(outcome)}. It has {listing(sample.outcomes)}."
-        )
-    rows = matched_pairs(sample, stored["matching_scores"], stored.options, outcome, projection)
-    ids = _ids(stored["raw_campaigns"])
+    outcomes = stored.study[0].outcomes
+    if (outcome := outcome or outcomes[0]) not in outcomes:
+        raise InputError(f"{quote(campaign)} has no outcome {quote(outcome)}. It has {listing(outcomes)}.")
+    rows, ids = stages.matched_pairs(*stored.study, outcome, projection), stored.ids
     return pd.DataFrame(
         {
             "treated_id": ids[rows["treated_row"]],
@@ -54,24 +43,44 @@ def pairs(home: Home, campaign: str, outcome: str | None = None, projection: int
     )
 
 
-def _ids(customers: Customers) -> np.ndarray:
-    """Without an id column, a customer is known by their place, from 1, among the rows that were kept."""
-    return customers.labels["id"].to_numpy() if "id" in customers.labels else np.arange(1, len(customers) + 1)
-
-
 class _Stored:
-    """A campaign's files by stage. The published tables name them, so no refresh has to be waited for."""
+    """A campaign's files. The published tables name them, so no refresh has to be waited for."""
 
     def __init__(self, home: Home, campaign: str) -> None:
-        tables = read_results(home)
-        options = tables["campaigns"].set_index("campaign")["options"]
-        if campaign not in options:
-            hint = did_you_mean(campaign, list(options.index))
-            raise InputError(f"There are no published results for {quote(campaign)}.{hint}")
-        self.options = Options.model_validate_json(options[campaign])
-        stages = tables["campaign_stages"]
-        self._names = stages[stages["campaign"] == campaign].set_index("stage")["input_hash"]
-        self._vault = Vault(home)
+        published = read_results(home)
+        if campaign not in (known := list(published["campaigns"]["campaign"])):
+            raise InputError(
+                f"There are no published results for {quote(campaign)}.{did_you_mean(campaign, known)}"
+            )
+        self._tables = {
+            name: rows[rows["campaign"] == campaign] for name, rows in published.items() if "campaign" in rows
+        }
+        keys = dict(self._tables["campaign_stages"][["stage", "input_hash"]].to_numpy())
+        if "audiences" not in keys:
+            raise InputError(f"{quote(campaign)} was last measured by an earlier version. Refresh it first.")
+        self._files, self._fitted = (
+            ArtifactStore(home.customers),
+            (keys["encoded_covariates"], keys["matching_scores"]),
+        )
+        self.study = tasks.fitted(self._files, *self._fitted)
+        self.customers: Customers = self._files.get(keys["raw_campaigns"])
+        labels = self.customers.labels
+        # Without an id column, a customer is known by their place, from 1, among the rows that were kept.
+        self.ids = labels["id"].to_numpy() if "id" in labels else np.arange(1, len(self.customers) + 1)
 
-    def __getitem__(self, stage: str) -> Any:
-        return self._vault.get(self._names[stage])
+    def rows(self) -> Iterator[pd.DataFrame]:
+        customers, experiment = self.customers, experiment_of(self.customers)
+        arms = np.where(customers.treated, "treated", "control")
+        if customers.holdout is not None:
+            arms[customers.holdout] = "holdout"
+        measured = self._tables["holdout_lift"].dropna(subset="holdout_att").query("design != 'lift_test'")
+        baselines = tasks.baselines(self._files, *self._fitted) if len(measured) else {}
+        for outcome, projections in self._tables["projection_att"].groupby("outcome"):
+            values = customers.outcomes[outcome].to_numpy()
+            rows = pd.DataFrame({"id": self.ids, "outcome": outcome, "arm": pd.Categorical(arms)})
+            rows = rows.join(stages.audit_rows(*self.study, str(outcome), projections["att"].to_numpy()))
+            rows["value"] = values
+            if experiment and outcome in set(measured["outcome"]):
+                found = contrast(experiment.compared, values, customers.treated, baselines[str(outcome)])
+                rows = rows.assign(holdout_weight=found.weights, holdout_adjustment=found.adjustment)
+            yield rows

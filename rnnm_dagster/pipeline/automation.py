@@ -9,14 +9,11 @@ from urllib.request import Request, urlopen
 
 import dagster as dg
 
-from rnnm_dagster.errors import InputError, RnnmError
+from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.config import load_config
-from rnnm_dagster.inputs.discovery import watched_files
 from rnnm_dagster.inputs.settings import Settings
-from rnnm_dagster.pipeline.checks import CLEAN_REFRESH
-from rnnm_dagster.pipeline.plans import PARTITIONS
-from rnnm_dagster.pipeline.versions import digest, file_state
+from rnnm_dagster.pipeline.ingestion import home_stamp
+from rnnm_dagster.pipeline.partitions import PARTITIONS
 
 ALL_PARTITIONS = {
     "dagster/asset_partition_range_start": PARTITIONS[0],
@@ -43,12 +40,7 @@ def build_file_sensor(name: str, job: str, home: Home, settings: Settings) -> dg
     @dg.sensor(name=name, job_name=job, minimum_interval_seconds=30, default_status=status)
     def files_changed(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Refreshes when campaigns.yaml or one of its files has changed, and then been still for a tick."""
-        try:
-            paths = [home.config, *watched_files(home, load_config(home))]
-        except InputError:
-            # A run will show what is wrong with it.
-            paths = [home.config]
-        state = digest([file_state(path) for path in paths])
+        state = home_stamp(home)
         seen, refreshed = json.loads(context.cursor or "[null, null]")
         settled = state == seen and state != refreshed
         context.update_cursor(json.dumps([state, state if settled else refreshed]))
@@ -76,13 +68,11 @@ def build_alert_sensor(name: str, job: str) -> dg.SensorDefinition:
 def failure_text(instance: dg.DagsterInstance, run_id: str) -> str:
     """Our own messages only: a library's might quote data."""
     causes = []
-    kinds = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.ASSET_CHECK_EVALUATION}
+    kinds = {dg.DagsterEventType.STEP_FAILURE}
     for entry in instance.all_logs(run_id, of_type=kinds):
         data: Any = entry.get_dagster_event().event_specific_data
         if failure := getattr(data, "user_failure_data", None):
             causes.append(failure.description)
-        elif getattr(data, "check_name", None) == CLEAN_REFRESH.name and not data.passed:
-            causes += ["{subject}: {verdict}".format(**row.data) for row in data.metadata["findings"].records]
     lines = [f"The rnnm-dagster refresh {run_id[:8]} failed.", *(causes[:10] or ["See the run in Dagster."])]
     # Chat tools read <, > and & as markup.
     return escape("\n".join(lines), quote=False)

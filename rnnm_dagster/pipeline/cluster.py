@@ -1,23 +1,14 @@
-"""Scoring and matching on a Dask cluster. Workers only compute; this process alone writes."""
+"""Campaigns' work on a Dask cluster, whose workers share the home's folder."""
 
-import time
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-from rnnm_dagster.errors import RnnmError
-from rnnm_dagster.matching import stages
-from rnnm_dagster.matching.comparison import Match
-from rnnm_dagster.matching.options import Options
-from rnnm_dagster.matching.sample import Sample
-from rnnm_dagster.matching.scores import Scores
-from rnnm_dagster.pipeline.plans import Plan
-from rnnm_dagster.pipeline.versions import code_version
+from rnnm_dagster.pipeline.workers import KILLED, Call, Workers, attempt_elsewhere
 from rnnm_dagster.warehouse.faults import RefreshError
-from rnnm_dagster.warehouse.vault import Vault
 
 try:
     import distributed
@@ -25,122 +16,59 @@ except ImportError as missing:
     raise RefreshError('dask_address is set, but Dask is missing. Install the "dask" extra.') from missing
 
 WAIT_SECONDS = 30
-_ATTEMPTS = 3
-# Enough to use a worker's cores, and little to lose with it.
-_PROJECTIONS_PER_TASK = 4
-_MATRIX, _SCORES = "encoded_covariates", "matching_scores"
-
-Submit = Callable[[], distributed.Future]
 
 
-def _match(sample: Sample, scores: Scores, options: Options, projections: Sequence[int]) -> list[Match]:
-    return list(stages.match(sample, scores, options, projections))
+def _setup(folder: Path) -> tuple[list[str], bool]:
+    from rnnm_dagster.pipeline.assets import ASSETS
+
+    return [version("rnnm-dagster"), *(asset.code_version for asset in ASSETS)], folder.is_dir()
 
 
-class Cluster:
-    """A campaign's matrix is sent once. Workers pass it among themselves, and keep it until it is matched."""
+class Cluster(Workers):
+    """Dask itself runs a killed worker's calls again elsewhere."""
 
-    def __init__(self, address: str, vault: Vault) -> None:
-        self._address, self._vault = address, vault
-        self._sent: dict[str, distributed.Future] = {}
-        self._bytes: dict[str, int] = {}
+    def __init__(self, address: str, folder: Path) -> None:
+        self._address, self._folder = address, folder
         try:
             self._client = distributed.Client(address, timeout=WAIT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise self._unreachable() from error
         try:
             self._await_worker()
-            workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
-            self.count = len(workers)
-            self._memory = sum(worker["memory_limit"] or float("inf") for worker in workers)
-            self._refuse_other_code()
+            self._check_workers()
         except BaseException:
             self.close()
             raise
 
+    def submit(self, call: Call) -> Callable[[], Any]:
+        with self._reaching():
+            return partial(
+                self._result, self._client.submit(attempt_elsewhere, call, self._folder, pure=False)
+            )
+
     def close(self) -> None:
-        self._sent.clear()
         with suppress(OSError, TimeoutError):
             self._client.close(timeout=5)
 
-    def score(self, plan: Plan) -> Iterator[Scores]:
-        def done() -> None:
-            # Past half of the cluster's memory, sending a matrix again is better than having it spilled.
-            if sum(self._bytes.values()) > self._memory / 2:
-                self._release(plan)
-
-        return self._run([partial(self._submit, stages.fit_scores, plan, [_MATRIX])], done)
-
-    def match(self, plan: Plan, projections: Sequence[int]) -> Iterator[Match]:
-        size = max(1, min(_PROJECTIONS_PER_TASK, len(projections) // self.count))
-        parts = [projections[first : first + size] for first in range(0, len(projections), size)]
-        tasks = [partial(self._submit, _match, plan, [_MATRIX, _SCORES], part) for part in parts]
-        results = self._run(tasks, partial(self._release, plan))
-        return (match for matches in results for match in matches)
-
-    def _run(self, tasks: Sequence[Submit], done: Callable[[], None]) -> Iterator[Any]:
-        """Start the tasks now, and give their results in order."""
-        running = deque((submit(), submit) for submit in tasks)
-
-        def results() -> Iterator[Any]:
+    def _result(self, future: distributed.Future) -> Any:
+        while True:
             try:
-                while running:
-                    yield self._result(*running.popleft())
-            finally:
-                running.clear()
-                done()
-
-        return results()
-
-    def _submit(self, work: Callable[..., Any], plan: Plan, stored: Sequence[str], *more: Any) -> Any:
-        def attempt() -> distributed.Future:
-            sent = [self._send(plan.hashes[stage]) for stage in stored]
-            return self._client.submit(work, *sent, plan.options, *more, pure=False)
-
-        with self._reaching():
-            for _ in range(_ATTEMPTS - 1):
-                # The scheduler may pick a worker that it does not yet know to be dead.
-                with suppress(OSError):
-                    return attempt()
-                time.sleep(1)
+                with self._reaching():
+                    return future.result(timeout=5)
+            except distributed.KilledWorker:
+                return KILLED
+            except TimeoutError:
                 self._await_worker()
-            return attempt()
 
-    def _send(self, name: str) -> distributed.Future:
-        if name not in self._sent or self._sent[name].status != "finished":
-            value, self._bytes[name] = self._vault.get_sized(name)
-            (self._sent[name],) = self._client.scatter([value], hash=False, timeout=WAIT_SECONDS)
-        return self._sent[name]
-
-    def _release(self, plan: Plan) -> None:
-        for stage in (_MATRIX, _SCORES):
-            self._sent.pop(plan.hashes[stage], None)
-            self._bytes.pop(plan.hashes[stage], None)
-
-    def _result(self, future: distributed.Future, submit: Submit) -> Any:
-        """Dask reruns a dead worker's tasks itself, but not if the only copy of their matrix died with it."""
-        for _ in range(_ATTEMPTS):
-            with suppress(CancelledError, distributed.KilledWorker), self._reaching():
-                while True:
-                    try:
-                        return future.result(timeout=5)
-                    except TimeoutError:
-                        if future.status == "error":
-                            raise
-                        self._await_worker()
-            self._await_worker()
-            future = submit()
-        raise RnnmError("Dask workers died each time that they took this campaign. Give them more memory.")
-
-    def _refuse_other_code(self) -> None:
+    def _check_workers(self) -> None:
         try:
-            versions = set(self._client.run(code_version, "matching").values())
-        except ImportError:
-            versions = set()
-        if versions != {code_version("matching")}:
+            found = list(self._client.run(_setup, self._folder).values())
+        except (ImportError, AttributeError):
+            found = []
+        if not found or any(setup != _setup(self._folder) for setup in found):
             raise RefreshError(
-                f"The Dask workers at {self._address} do not have this version of rnnm-dagster. "
-                "Install the same version on each, and restart them."
+                f"Each Dask worker at {self._address} needs the same versions of rnnm-dagster and its "
+                f"libraries, and must see {self._folder} at that path. Put that right, and restart them."
             )
 
     def _await_worker(self) -> None:

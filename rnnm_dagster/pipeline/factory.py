@@ -1,8 +1,12 @@
 """One call that gives a Dagster project everything that we define."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -10,13 +14,35 @@ from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.config import read_config
 from rnnm_dagster.inputs.settings import Settings
-from rnnm_dagster.pipeline.assets import Naming, build_assets, build_final_check
+from rnnm_dagster.pipeline import metadata
+from rnnm_dagster.pipeline.asset import Asset
+from rnnm_dagster.pipeline.assets import ASSETS
 from rnnm_dagster.pipeline.automation import build_alert_sensor, build_file_sensor, build_schedule
-from rnnm_dagster.pipeline.resource import warehouse_resource
+from rnnm_dagster.pipeline.checks import CHECKS, AssetCheck
+from rnnm_dagster.pipeline.lineage import describe_columns
+from rnnm_dagster.pipeline.resources import warehouse_resource
+from rnnm_dagster.pipeline.step import Step
+from rnnm_dagster.warehouse.tables.catalogue import TABLES
 
 JOB = "refresh"
-
 Upstream = str | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Keeps our names apart from those of a project that includes us."""
+
+    prefix: tuple[str, ...] = ()
+
+    def key(self, asset: str) -> dg.AssetKey:
+        return dg.AssetKey([*self.prefix, asset])
+
+    def name(self, name: str) -> str:
+        return self.key(name).to_python_identifier().replace("__", "_")
+
+    @property
+    def resource(self) -> str:
+        return self.name("rnnm_warehouse")
 
 
 def build_definitions(
@@ -36,10 +62,9 @@ def build_definitions(
         tuple(key_prefix.split("/") if isinstance(key_prefix, str) and key_prefix else key_prefix)
     )
     settings = _settings(home)
-    freshness = dg.FreshnessPolicy.time_window(
-        fail_window=max(timedelta(hours=settings.freshness_hours), timedelta(minutes=1))
-    )
-    assets = build_assets(naming, {name: _keys(given) for name, given in (upstream or {}).items()}, freshness)
+    feeding = {campaign: _keys(given) for campaign, given in (upstream or {}).items()}
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # About backfill policies.
+        assets = [_define_asset(asset, naming, settings, {} if asset.deps else feeding) for asset in ASSETS]
     name = naming.name(JOB)
     job = dg.define_asset_job(
         name,
@@ -50,7 +75,7 @@ def build_definitions(
     cron = settings.schedule
     return dg.Definitions(
         assets=assets,
-        asset_checks=[build_final_check(naming)],
+        asset_checks=[_define_checks(list(own), naming) for _, own in groupby(CHECKS, lambda one: one.asset)],
         jobs=[job],
         schedules=[build_schedule(naming.name("daily_refresh"), name, cron, settings.timezone)]
         if cron
@@ -61,6 +86,76 @@ def build_definitions(
         ],
         resources={naming.resource: warehouse_resource(home)},
     )
+
+
+def _define_asset(
+    asset: Asset, naming: Naming, settings: Settings, feeding: Mapping[str, list[dg.AssetKey]]
+) -> dg.AssetsDefinition:
+    table = TABLES.get(asset.name)
+    described: dict[str, Any] = describe_columns(asset, naming.key) if table else {}
+    if feeding:
+        names = {campaign: [key.to_user_string() for key in keys] for campaign, keys in feeding.items()}
+        described["upstream of each campaign"] = names
+    overdue = max(timedelta(hours=settings.freshness_hours), timedelta(minutes=1))
+
+    @dg.asset(
+        key=naming.key(asset.name),
+        deps=[
+            *(naming.key(dep.name) for dep in asset.deps),
+            *{key for keys in feeding.values() for key in keys},
+        ],
+        description=table.description if table else asset.compute.__doc__,
+        group_name=naming.name(asset.group),
+        code_version=asset.code_version,
+        kinds={"html"} if asset.name == "report" else {"duckdb"},
+        metadata=described,
+        partitions_def=dg.StaticPartitionsDefinition(asset.partitions) if asset.partitions else None,
+        backfill_policy=dg.BackfillPolicy.single_run(),
+        freshness_policy=dg.FreshnessPolicy.time_window(overdue)
+        if asset.name in ("corrected_lift", "results")
+        else None,
+        required_resource_keys={naming.resource},
+    )
+    def materialise(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
+        chosen = asset.partitions and (context.has_partition_key or context.has_partition_key_range)
+        partitions = context.partition_keys if chosen else asset.partitions
+        with getattr(context.resources, naming.resource).open(context.op_execution_context) as warehouse:
+            step = Step(asset, warehouse, context.run.run_id, context.log, partitions)
+            asset.compute(step)
+            step.finish()
+            for partition, shown in metadata.by_partition(step).items() if chosen else ():
+                context.add_asset_metadata(shown, partition_key=partition)
+            return dg.MaterializeResult(metadata=metadata.describe(step))
+
+    return materialise
+
+
+def _define_checks(checks: Sequence[AssetCheck], naming: Naming) -> dg.AssetChecksDefinition:
+    key = naming.key(checks[0].asset)
+
+    @dg.multi_asset_check(
+        name=naming.name(f"check_{checks[0].asset}"),
+        specs=[
+            dg.AssetCheckSpec(
+                one.name,
+                asset=key,
+                description=one.description,
+                additional_deps=list(map(naming.key, one.reads)),
+            )
+            for one in checks
+        ],
+        can_subset=True,
+        required_resource_keys={naming.resource},
+    )
+    def evaluate(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
+        selected = [
+            one for one in checks if dg.AssetCheckKey(key, one.name) in context.selected_asset_check_keys
+        ]
+        with getattr(context.resources, naming.resource).open(context.op_execution_context) as warehouse:
+            results = [one.evaluate(warehouse.cache.store, key) for one in selected]
+        yield from results
+
+    return evaluate
 
 
 def _settings(home: Home) -> Settings:

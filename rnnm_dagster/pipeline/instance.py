@@ -6,13 +6,13 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
 
 import dagster as dg
 from filelock import FileLock
 
 from rnnm_dagster.home import Home
-from rnnm_dagster.pipeline.versions import digest
+from rnnm_dagster.pipeline.partitions import PARTITIONS
+from rnnm_dagster.warehouse.cache import digest
 
 KEPT_RUNS = 30
 
@@ -69,17 +69,7 @@ def prepare_instance(home: Home) -> Path:
 
 def open_instance(home: Home) -> dg.DagsterInstance:
     """The instance, for a run in this process."""
-    from dagster._core.instance.ref import InstanceRef
-
-    folder = prepare_instance(home)
-    events = {
-        "module": "rnnm_dagster.pipeline.event_log",
-        "class": "ConnectedEventLog",
-        "config": {"base_dir": str(folder / "history" / "runs")},
-    }
-    return dg.DagsterInstance.from_ref(
-        InstanceRef.from_dir(str(folder), overrides={"event_log_storage": events})
-    )
+    return dg.DagsterInstance.from_config(str(prepare_instance(home)))
 
 
 def close_killed_runs(instance: dg.DagsterInstance, run_ids: Iterable[str]) -> None:
@@ -92,18 +82,31 @@ def close_killed_runs(instance: dg.DagsterInstance, run_ids: Iterable[str]) -> N
 
 def forget_old_runs(instance: dg.DagsterInstance, home: Home) -> None:
     """Keep the home's own instance from growing for ever. Anybody else's instance is left alone."""
-    from dagster._core.storage.event_log import SqlEventLogStorage
-    from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
-
     folder = instance_folder(home)
     if instance.is_ephemeral or Path(instance.root_directory).resolve() != folder.resolve():
         return
-    for run in instance.get_runs()[KEPT_RUNS:]:
-        if run.is_finished:
-            instance.delete_run(run.run_id)
-            # Dagster leaves behind a deleted run's checks, and its emptied file.
-            with cast(SqlEventLogStorage, instance.event_log_storage).index_connection() as connection:
-                checks = AssetCheckExecutionsTable
-                connection.execute(checks.delete().where(checks.c.run_id == run.run_id))
-            for path in (folder / "history" / "runs").glob(f"{run.run_id}.db*"):
-                path.unlink()
+    if not (old := [run.run_id for run in instance.get_runs()[KEPT_RUNS:] if run.is_finished]):
+        return
+    for run_id in set(old) - _current_runs(instance):
+        instance.delete_run(run_id)
+        # Dagster leaves the run's emptied file behind.
+        for path in (folder / "history" / "runs").glob(f"{run_id}.db*"):
+            path.unlink()
+
+
+def _current_runs(instance: dg.DagsterInstance) -> set[str]:
+    """Those that made what an asset or a partition now shows. Their events go when they do."""
+    latest = instance.get_latest_materialization_events(instance.get_asset_keys())
+    runs = {event.run_id for event in latest.values() if event}
+    for key, event in latest.items():
+        if not (event and event.asset_materialization and event.asset_materialization.partition):
+            continue
+        made: dict[str | None, str] = {}
+        page = instance.fetch_materializations(key, limit=len(PARTITIONS))
+        while page.records:
+            made = {record.partition_key: record.run_id for record in reversed(page.records)} | made
+            if len(made) >= len(PARTITIONS):
+                break
+            page = instance.fetch_materializations(key, limit=len(PARTITIONS), cursor=page.cursor)
+        runs |= set(made.values())
+    return runs

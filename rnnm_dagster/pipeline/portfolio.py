@@ -1,143 +1,193 @@
-"""Work on all campaigns at once: what goes into it, and when it has to be done again."""
+"""Work on all campaigns at once: tables in, a function of `calibration`, tables out.
+
+The statistics are imported only once there is work to do.
+"""
 
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
-from rnnm_dagster.pipeline.batch import Rows
-from rnnm_dagster.pipeline.progress import Progress
-from rnnm_dagster.pipeline.session import Session, out_of_date
-from rnnm_dagster.pipeline.versions import code_version, digest, numbers_version
-from rnnm_dagster.warehouse.store import Store
+from rnnm_dagster.checks import Check
+from rnnm_dagster.inputs.settings import Settings
+from rnnm_dagster.inputs.wording import listing
+from rnnm_dagster.warehouse.cache import Rows
+from rnnm_dagster.warehouse.tables import calibration, decisions
 
 if TYPE_CHECKING:
     from rnnm_dagster.calibration.portfolio import Portfolio
 
-# Where a sound holdout stands alone, the lift describes every exposed customer, matched or not.
-_SUMMARIES = """
-SELECT campaign, outcome, m.att AS obs_att, m.se AS obs_se, m.naive_att, m.n_control,
-    coalesce(h.matched_fault, m.withheld) AS withheld,
-    h.holdout_att, h.holdout_se, h.holdout_cov, h.holdout_fault, h.holdout_mismatch,
-    r.randomised, r.outcome_sd, c.attributes,
-    h.holdout_att IS NOT NULL AND h.holdout_fault IS NULL AS tested,
-    if(tested, coalesce(h.n_exposed, r.n_treated), m.n_treated) AS n_treated,
-    if(tested, coalesce(h.treated_mean, r.treated_mean), m.treated_mean) AS treated_mean
-FROM median_att m JOIN raw_campaigns r USING (campaign, outcome) JOIN campaigns c USING (campaign)
-LEFT JOIN holdout_lift h USING (campaign, outcome)
-ORDER BY campaign, outcome"""
-_SOURCES = """
-SELECT campaign, h.input_hash, c.attributes, d.input_hash, r.input_hash, if(s.stale, s.last_good_at, NULL)
-FROM campaigns c JOIN campaign_status s USING (campaign)
-JOIN (FROM campaign_stages WHERE stage = 'holdout_lift') h USING (campaign)
-JOIN (FROM campaign_stages WHERE stage = 'campaigns') d USING (campaign)
-JOIN (FROM campaign_stages WHERE stage = 'raw_campaigns') r USING (campaign)
-ORDER BY campaign"""
+MONEY_KEYS = ["campaign", "cost", "conversion", "revenue", "margin", "value_per_conversion"]
+_KEY = ["campaign", "outcome"]
+_COLUMNS = [
+    *("campaign", "outcome", "obs_att", "obs_se", "naive_att", "withheld", "n_treated", "n_control"),
+    *("holdout_att", "holdout_se", "holdout_cov", "holdout_fault", "holdout_mismatch"),
+    *("treated_mean", "randomised", "outcome_sd", "attributes"),
+]
+# In standard deviations of the lift.
+_NOTICEABLE = 0.1
 
 
-def summaries(store: Store) -> pd.DataFrame:
-    """The frame that `correct_bias` takes, with the attributes still as JSON."""
-    return store.frame(_SUMMARIES)
+class Model(NamedTuple):
+    portfolio: "Portfolio"
+    seed: int
+    unusable_attributes: list[str]
 
 
-def model_settings(session: Session) -> dict[str, Any]:
-    settings = session.settings
+def model_inputs(
+    matched: pd.DataFrame,
+    holdouts: pd.DataFrame,
+    counts: pd.DataFrame,
+    campaigns: pd.DataFrame,
+    settings: Settings,
+) -> str:
+    """As JSON, the frame that `correct_bias` takes and its settings. Costs are not among them."""
+    rows = (
+        matched.rename(columns={"att": "obs_att", "se": "obs_se"})
+        .merge(counts, on=_KEY, suffixes=("", "_all"))
+        .merge(holdouts, on=_KEY, how="left", suffixes=("", "_tested"))
+        .merge(campaigns[["campaign", "attributes"]], on="campaign")
+    )
+    # Where a sound experiment stands alone, the lift describes its exposed customers, matched or not.
+    tested = rows["holdout_att"].notna() & rows["holdout_fault"].isna()
+    rows["n_treated"] = rows["n_treated"].mask(tested, rows["n_exposed"].fillna(rows["n_treated_all"]))
+    rows["treated_mean"] = rows["treated_mean"].mask(
+        tested, rows["treated_mean_tested"].fillna(rows["treated_mean_all"])
+    )
+    # The bias model takes all campaigns at once, so none may reach it with figures that it would refuse.
+    certain = pd.Series("The outcome leaves no error to measure.", rows.index).mask(rows["obs_se"] > 0)
+    rows["withheld"] = rows["matched_fault"].fillna(rows["withheld"]).fillna(certain)
+    largest = rows["obs_se"] * rows["holdout_se"]
+    rows["holdout_cov"] = rows["holdout_cov"].clip(-largest, largest)
+    chosen = settings.model_dump(include={"scale", "priors", "seed"}, exclude_none=True)
+    return json.dumps(chosen | {"rows": rows[_COLUMNS].to_dict("list")})
+
+
+@lru_cache(maxsize=1)
+def _model(inputs: str) -> Model:
+    from rnnm_dagster.calibration.portfolio import prepare_portfolio
+
+    given = json.loads(inputs)
+    rows = pd.DataFrame(given["rows"])
+    values = [json.loads(text) for text in rows["attributes"]]
+    # A stale campaign may lack an attribute that the others have since gained, and must not stop them.
+    modelled = [own for own, randomised in zip(values, rows["randomised"], strict=True) if not randomised]
+    names = sorted({name for own in modelled for name in own})
+    unusable = [name for name in names if len({type(own.get(name)) for own in modelled}) > 1]
+    attributes = pd.DataFrame(values, columns=[name for name in names if name not in unusable])
+    # An attribute may be called anything, even "outcome". A final space sets it apart.
+    attributes = attributes.rename(columns=lambda name: f"{name} " if name in rows else name)
+    portfolio = prepare_portfolio(
+        rows.join(attributes), attributes=list(attributes), scale=given["scale"], priors=given["priors"]
+    )
+    return Model(portfolio, given["seed"], unusable)
+
+
+def compare(inputs: str) -> pd.DataFrame:
+    from rnnm_dagster.calibration.discrepancy import discrepancy_table
+
+    return discrepancy_table(_model(inputs).portfolio)
+
+
+def fit(inputs: str) -> Rows:
+    from rnnm_dagster.calibration.posterior import fit_posterior
+
+    model = _model(inputs)
+    posterior = fit_posterior(model.portfolio, seed=model.seed)
     return {
-        "scale": settings.scale,
-        "priors": settings.priors.model_dump(exclude_none=True),
-        "seed": settings.seed,
+        calibration.BIAS_POSTERIOR: posterior.draws,
+        calibration.BIAS_PARAMETERS: posterior.parameters,
+        calibration.BIAS_DIAGNOSTICS: posterior.diagnostics,
     }
 
 
-@dataclass
-class Overview:
-    """The settled campaigns, as the portfolio-wide assets see them."""
+def validate(inputs: str, diagnostics: pd.DataFrame) -> Rows:
+    from rnnm_dagster.calibration.frames import stack
+    from rnnm_dagster.calibration.validation import convergence_checks, validate_correction
 
-    session: Session
-
-    def __post_init__(self) -> None:
-        rows = self.session.store.rows(_SOURCES)
-        self.model_settings = model_settings(self.session)
-        self.raw = {name: raw for name, _, _, _, raw, _ in rows}
-        self.stale = {name: since for name, *_, since in rows if since}
-        # What each campaign's own lift and money were computed from.
-        self.sources = {name: holdout + terms for name, holdout, _, terms, _, _ in rows}
-        code = code_version("calibration")
-        model = digest([row[:3] for row in rows], self.model_settings, code)
-        self.hashes = {
-            **dict.fromkeys(("discrepancy", "bias_posterior", "model_checks", "holdout_plan"), model),
-            "corrected_lift": digest(model, self.stale),
-            "audience_overlap": digest(self.raw, code),
-            "campaign_money": digest(model, self.stale, self.sources),
-        }
-
-    def require(self, *stages: str) -> None:
-        for stage in stages:
-            if self.session.fact(stage) != self.hashes[stage]:
-                raise out_of_date(stage)
-
-    def derive(self, stage: str, compute: Callable[[], Rows], after: Sequence[str] = ()) -> None:
-        """Replace a stage's tables, unless they were computed from the same inputs."""
-        session = self.session
-        self.require(*after)
-        if session.fact(stage) == self.hashes[stage]:
-            return
-        session.journal.tell(Progress(stage))
-        rows = compute()
-        with session.store.transaction():
-            for table, frame in rows.items():
-                session.store.replace(table, frame)
-            session.note(stage, self.hashes[stage])
-            session.note(f"{stage} sources", self.sources)
-        session.journal.recomputed[stage] = list(self.sources)
-        session.journal.tell(Progress(stage, done=1))
-
-    def unchanged_stale(self, stage: str) -> list[str]:
-        """The failed campaigns whose rows in this stage's tables are their last good result."""
-        before = self.session.fact(f"{stage} sources") or {}
-        return [name for name in self.stale if before.get(name) == self.sources[name]]
-
-    @cached_property
-    def attributes(self) -> tuple[pd.DataFrame, list[str]]:
-        """By row of the summaries, and the names of any that cannot be used.
-
-        A stale campaign may lack one that the others have since gained, and must not stop them.
-        """
-        given = [json.loads(text) for text in self.summaries["attributes"]]
-        modelled = [
-            values for values, done in zip(given, self.summaries["randomised"], strict=True) if not done
-        ]
-        names = sorted({name for values in modelled for name in values})
-        unusable = [name for name in names if len({type(values.get(name)) for values in modelled}) > 1]
-        return pd.DataFrame(given, columns=[name for name in names if name not in unusable]), unusable
-
-    @cached_property
-    def summaries(self) -> pd.DataFrame:
-        return summaries(self.session.store)
-
-    @cached_property
-    def portfolio(self) -> "Portfolio":
-        from rnnm_dagster.calibration.portfolio import prepare_portfolio
-
-        # An attribute may be called anything, even "outcome". A final space sets it apart.
-        attributes = self.attributes[0].rename(
-            columns=lambda name: f"{name} " if name in self.summaries else name
-        )
-        return prepare_portfolio(
-            self.summaries.join(attributes),
-            attributes=list(attributes),
-            scale=self.model_settings["scale"],
-            priors=self.model_settings["priors"],
-        )
+    portfolio, _, unusable = _model(inputs)
+    validation = validate_correction(portfolio)
+    verdict = f"The model does without {listing(unusable)}, which a stale campaign lacks or has otherwise."
+    unused = asdict(Check("attributes", False, len(unusable), verdict))
+    checks = [
+        convergence_checks(diagnostics),
+        validation.checks,
+        pd.DataFrame([unused | {"outcome": outcome.name} for outcome in portfolio.trained if unusable]),
+    ]
+    return {
+        calibration.MODEL_CHECKS: stack(checks, calibration.MODEL_CHECKS.names),
+        calibration.LEAVE_ONE_OUT: validation.leave_one_out,
+        calibration.CORRECTION_ACCURACY: validation.accuracy,
+        calibration.PRIOR_PREDICTIVE: validation.prior_predictive,
+        calibration.PRIOR_SENSITIVITY: validation.sensitivity,
+    }
 
 
-def overview(session: Session) -> Overview:
-    """One for the whole run: nothing that it is made from changes once the campaigns are settled."""
-    if session.fact("settled") != numbers_version():
-        raise out_of_date("campaign_status")
-    if "overview" not in session.shared:
-        session.shared["overview"] = Overview(session)
-    return session.shared["overview"]
+def correct(inputs: str, draws: pd.DataFrame, stale: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:
+    from rnnm_dagster.calibration.lift import corrected_lift
+
+    lift = _with_kept(corrected_lift(_model(inputs).portfolio, draws), kept)
+    dates = dict(stale[["campaign", "last_good_at"]].to_numpy())
+    return lift.assign(
+        stale=lift["campaign"].isin(dates), last_good_at=[dates.get(name) for name in lift["campaign"]]
+    )
+
+
+def value(
+    inputs: str,
+    draws: pd.DataFrame,
+    published: pd.DataFrame,
+    terms: pd.DataFrame,
+    overlaps: pd.DataFrame,
+    kept_money: pd.DataFrame,
+    kept_increments: pd.DataFrame,
+) -> Rows:
+    from rnnm_dagster.calibration.money import value_campaigns
+
+    model = _model(inputs)
+    outdated = _outdated(model, draws, published[published["stale"]])
+    shared = overlaps["portfolio_shared"].max()
+    money = value_campaigns(
+        model.portfolio,
+        draws,
+        terms[~terms["campaign"].isin(outdated)],
+        # Finding none says nothing about the campaigns that have no ids.
+        overlap=shared if shared > 0 or len(overlaps) == len(terms) > 0 else None,
+        seed=model.seed,
+    )
+    totals = money.totals
+    if outdated:
+        # Totals come from today's draws, so they would not agree with those campaigns' rows.
+        note = f"Failed campaigns whose lift predates today's bias model ({len(outdated):,}) are left out."
+        notes = [note if pd.isna(other) else f"{other} {note}" for other in totals["note"]]
+        totals = totals.assign(note=notes, n_left_out=totals["n_left_out"] + len(outdated))
+    return {
+        decisions.CAMPAIGN_MONEY: _with_kept(money.campaigns, kept_money),
+        decisions.INCREMENTS: _with_kept(money.increments, kept_increments),
+        decisions.PORTFOLIO_TOTALS: totals,
+    }
+
+
+def plan(inputs: str) -> pd.DataFrame:
+    from rnnm_dagster.calibration.planning import plan_holdouts
+
+    return plan_holdouts(_model(inputs).portfolio)
+
+
+def _with_kept(fresh: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:
+    """The fresh rows, except that a failed campaign's last good ones stay exactly as they were."""
+    rows = [*fresh[~fresh["campaign"].isin(kept["campaign"])].to_dict("records"), *kept.to_dict("records")]
+    return pd.DataFrame(rows, columns=fresh.columns)
+
+
+def _outdated(model: Model, draws: pd.DataFrame, stale: pd.DataFrame) -> set[str]:
+    """The stale campaigns whose lift, which stays as it was, is no longer what the bias model would give."""
+    from rnnm_dagster.calibration.lift import corrected_lift
+
+    if stale.empty:
+        return set()
+    both = stale.merge(corrected_lift(model.portfolio, draws), on=_KEY, suffixes=("", "_now"))
+    moved = (both["lift"] - both["lift_now"]).abs() > _NOTICEABLE * both["lift_sd"]
+    return set(both.loc[moved | (both["evidence"] != both["evidence_now"]), "campaign"])

@@ -1,49 +1,83 @@
-"""Where scoring and matching run."""
+"""Where campaigns' work runs. The same calls go to this process, to a child of it, or to a Dask cluster."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Protocol
 
-from rnnm_dagster.pipeline.plans import Plan
-from rnnm_dagster.warehouse.vault import Vault
+from rnnm_dagster.warehouse.artifact_store import ArtifactStore
+from rnnm_dagster.warehouse.faults import explain, is_disk_full
 
-if TYPE_CHECKING:
-    from rnnm_dagster.matching.comparison import Match
-    from rnnm_dagster.matching.sample import Sample
-    from rnnm_dagster.matching.scores import Scores
+# A pure function of what is in the store. It adds its customer-level results there, and returns small ones.
+Call = Callable[[ArtifactStore], Any]
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+
+
+KILLED = Failed(
+    "The process that worked on it was killed, most likely for lack of memory. Use fewer covariates or "
+    "customers, or a larger machine."
+)
 
 
 class Workers(Protocol):
-    """Both calls may start the work at once. Its results, and its errors, come from the iterator."""
-
-    count: int  # how many campaigns can be worked on at a time
-
-    def score(self, plan: Plan) -> Iterator["Scores"]: ...
-
-    def match(self, plan: Plan, projections: Sequence[int]) -> Iterator["Match"]: ...
-
-    def close(self) -> None: ...
-
-
-class Local:
-    """This process, on all its cores."""
-
-    def __init__(self, vault: Vault) -> None:
-        self._vault = vault
-        self.count = 1
-
-    def score(self, plan: Plan) -> Iterator["Scores"]:
-        from rnnm_dagster.matching import stages
-
-        yield stages.fit_scores(self._vault.get(plan.hashes["encoded_covariates"]), plan.options)
-
-    def match(self, plan: Plan, projections: Sequence[int]) -> Iterator["Match"]:
-        from rnnm_dagster.matching import stages
-
-        return stages.match(*fitted(self._vault, plan), plan.options, projections)
+    def submit(self, call: Call) -> Callable[[], Any]:
+        """May start the call at once. What it returns waits for the call's result, or a `Failed`."""
 
     def close(self) -> None:
-        """There is nothing to let go of."""
+        return
 
 
-def fitted(vault: Vault, plan: Plan) -> tuple["Sample", "Scores"]:
-    return vault.get(plan.hashes["encoded_covariates"]), vault.get(plan.hashes["matching_scores"])
+def attempt(call: Call, files: ArtifactStore) -> Any:
+    """Any error is the campaign's own, unless it would stop every other campaign too."""
+    try:
+        return call(files)
+    except Exception as error:
+        if is_disk_full(error):
+            raise
+        return Failed(explain(error))
+
+
+_store_at = cache(ArtifactStore)
+
+
+def attempt_elsewhere(call: Call, folder: Path) -> Any:
+    return attempt(call, _store_at(folder))
+
+
+class InProcess(Workers):
+    """One campaign at a time, each on all cores."""
+
+    def __init__(self, files: ArtifactStore) -> None:
+        self._files = files
+
+    def submit(self, call: Call) -> Callable[[], Any]:
+        return partial(attempt, call, self._files)
+
+
+class ChildProcess(Workers):
+    """The same in a process of its own, so that a campaign which gets it killed takes no other with it."""
+
+    def __init__(self, files: ArtifactStore) -> None:
+        self._folder, self._pool = files.folder, None
+
+    def submit(self, call: Call) -> Callable[[], Any]:
+        return partial(self._run, call)
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(kill_workers=True)
+
+    def _run(self, call: Call) -> Any:
+        import loky
+
+        # Unlike the standard library's pool, this one does not run the caller's script again in the child.
+        self._pool = pool = loky.get_reusable_executor(max_workers=1)
+        try:
+            return pool.submit(attempt_elsewhere, call, self._folder).result()
+        except loky.BrokenProcessPool:
+            return KILLED

@@ -1,1 +1,1 @@
-"""Where results are kept: table declarations, the DuckDB store, customer-level files and publishing."""
+"""Where results are kept: table declarations, DuckDB, the cache and publishing."""

@@ -1,7 +1,7 @@
 """The data dictionary, made from the declarations."""
 
 from rnnm_dagster.warehouse.schema import Table
-from rnnm_dagster.warehouse.tables.catalogue import TABLES
+from rnnm_dagster.warehouse.tables.catalogue import PUBLISHED
 
 _OPENING = """\
 # Data dictionary
@@ -19,7 +19,7 @@ python -m rnnm_dagster.warehouse.dictionary > docs/data-dictionary.md
 
 def data_dictionary() -> str:
     """The page, as Markdown."""
-    return "\n".join([_OPENING, *(_section(table) for table in TABLES if table.published)])
+    return "\n".join([_OPENING, *(_section(table) for table in PUBLISHED)])
 
 
 def _section(table: Table) -> str:

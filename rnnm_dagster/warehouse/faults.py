@@ -1,12 +1,15 @@
-"""Faults that stop a whole refresh, as against those of one campaign."""
+"""What can go wrong in a refresh, and how it is put in words that are safe to store."""
 
 import errno
+import os
 import shutil
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from rnnm_dagster.errors import InputError, RnnmError
+from rnnm_dagster.inputs.wording import HIDDEN
 
 # DuckDB, Arrow and SQLite pass on the system's words, not its error number.
 _NO_ROOM = ("No space left on device", "Disk quota exceeded", "File too large", "database or disk is full")
@@ -18,6 +21,28 @@ class RefreshError(RnnmError):
 
 class DamagedFileError(RnnmError):
     """A stored customer-level file cannot be read back."""
+
+
+class UncleanRefreshError(RnnmError):
+    """The results are published, but something in them failed."""
+
+
+def explain(error: Exception) -> str:
+    """Only our own messages are passed on: a library's might quote a customer's row or a password."""
+    if isinstance(error, RnnmError):
+        return str(error) + (" `rnnm validate` shows what is hidden." if HIDDEN in str(error) else "")
+    if isinstance(error, MemoryError):
+        return (
+            "There was not enough memory. Close other programs, or use fewer covariates or a larger machine."
+        )
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [frame for frame in frames if "rnnm_dagster" in Path(frame.filename).parts]
+    shown = [frame for frame in frames if frame in ours[-3:] or frame in frames[-2:]]
+    places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in shown)
+    if isinstance(error, OSError) and error.errno:
+        places = f"{os.strerror(error.errno)}; {places}"
+    advice = "Run `rnnm validate`; if it finds nothing, report this as a bug."
+    return f"Unexpected {type(error).__name__} ({places}). {advice}"
 
 
 def is_disk_full(error: BaseException | None) -> bool:

@@ -1,17 +1,16 @@
 """Opening the warehouse: creating it, and bringing an older format up to date."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import duckdb
 
 from rnnm_dagster.warehouse.faults import RefreshError, is_disk_full
-from rnnm_dagster.warehouse.tables.catalogue import CAMPAIGN_TABLES, TABLES
+from rnnm_dagster.warehouse.migrations import MIGRATIONS
+from rnnm_dagster.warehouse.schema import Table
+from rnnm_dagster.warehouse.tables.catalogue import CACHED, TABLES
 
-FORMAT = 1
-# For each earlier format, the SQL that turns it into the next. New tables and columns need no entry.
-MIGRATIONS: dict[int, str] = {}
-# The schema that holds each campaign's rows as they were at its last good refresh.
-LAST_GOOD = "last_good"
+FORMAT = 2
 NO_DOWNLOADS: dict[str, str | bool | int | float | list[str]] = {"autoinstall_known_extensions": False}
 
 
@@ -75,17 +74,41 @@ def _format_of(path: Path) -> int:
 def _upgrade(connection: duckdb.DuckDBPyConnection, found: int) -> None:
     connection.begin()
     for version in range(found, FORMAT):
-        connection.execute(MIGRATIONS[version])
+        MIGRATIONS[version](connection)
         connection.execute("UPDATE warehouse_format SET version = ?", [version + 1])
-    connection.execute(f"CREATE SCHEMA IF NOT EXISTS {LAST_GOOD}")
-    listing = "SELECT schema_name, table_name, list(column_name) FROM duckdb_columns GROUP BY ALL"
-    present = {(schema, table): columns for schema, table, columns in connection.execute(listing).fetchall()}
-    for schema, tables in (("main", TABLES), (LAST_GOOD, CAMPAIGN_TABLES)):
-        for table in tables:
-            if (schema, table.name) not in present:
-                connection.execute(table.ddl(schema))
-                continue
-            for column in table.columns:
-                if column.name not in present[schema, table.name]:
-                    connection.execute(f'ALTER TABLE {schema}.{table.name} ADD "{column.name}" {column.type}')
+    listing = "SELECT schema_name || '.' || table_name, list(column_name) FROM duckdb_columns GROUP BY ALL"
+    present = dict(connection.execute(listing).fetchall())
+    if missing := [statement for table in TABLES.values() for statement in _additions(table, present)]:
+        schemas = [f"CREATE SCHEMA IF NOT EXISTS {name}" for name in ("cache", "last_good")]
+        connection.execute(";".join([*schemas, *missing, *_views()]))
     connection.commit()
+
+
+def _additions(table: Table, present: Mapping[str, list[str]]) -> list[str]:
+    columns = {column.name: column.type for column in table.columns}
+    name = f"main.{table.name}"
+    if table.scope != "kept":
+        name, columns = f"cache.{table.name}", columns | {"cache_key": "VARCHAR"}
+    wanted = [f'"{column}" {kind}' for column, kind in columns.items() if column not in present.get(name, ())]
+    if name not in present:
+        return [f"CREATE TABLE {name} ({', '.join(wanted)})"]
+    return [f"ALTER TABLE {name} ADD {column}" for column in wanted]
+
+
+def _views() -> Iterator[str]:
+    """In `main`, the results that each asset shows. In `last_good`, those that each campaign points to."""
+
+    def view(schema: str, table: Table, keys: str) -> str:
+        rows = f"SELECT {table.selection} FROM cache.{table.name} "
+        rows += f"WHERE split_part(cache_key, '.', 1) IN ({keys})"
+        return f"CREATE OR REPLACE VIEW {schema}.{table.name} AS {rows}"
+
+    for table in CACHED:
+        asset = table.name if table.published else table.stage or table.name
+        yield view("main", table, f"SELECT cache_key FROM main.asset_keys WHERE asset = '{asset}'")
+    for table in CACHED:
+        if table.scope == "campaign":
+            stage = table.stage or table.name
+            yield view(
+                "last_good", table, f"SELECT input_hash FROM main.campaign_stages WHERE stage = '{stage}'"
+            )

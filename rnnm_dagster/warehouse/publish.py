@@ -53,7 +53,8 @@ def _write(store: Store, target: Path) -> None:
         with store.transaction():
             store.rows(
                 ";".join(
-                    f"CREATE TABLE outgoing.{table.name} AS FROM main.{table.name} ORDER BY {table.order};"
+                    f"CREATE TABLE outgoing.{table.name} AS "
+                    f"SELECT {table.selection} FROM {table.settled} ORDER BY {table.order};"
                     f"COMMENT ON TABLE outgoing.{table.name} IS {_literal(table.description)}"
                     for table in PUBLISHED
                 )

@@ -1,6 +1,7 @@
 """How a table is declared. Its DDL, its Dagster metadata and the data dictionary all come from this."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -15,13 +16,19 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """`key` is the columns that tell rows apart. Only a `published` table goes into results.duckdb."""
+    """`key` is the columns that tell rows apart. Only a `published` table goes into results.duckdb.
+
+    scope: whether it is cached for each campaign, cached whole, or kept and added to, as the history is.
+    stage: the asset that computes its rows, where they are the by-product of another table's.
+    """
 
     name: str
     grain: str
     about: str
     key: tuple[str, ...]
     columns: tuple[Column, ...] = field(repr=False)
+    scope: Literal["campaign", "portfolio", "kept"] = "portfolio"
+    stage: str | None = None
     published: bool = True
 
     @property
@@ -37,9 +44,15 @@ class Table:
         """The key, as SQL."""
         return ", ".join(f'"{name}"' for name in self.key)
 
-    def ddl(self, schema: str) -> str:
-        columns = ", ".join(f'"{column.name}" {column.type}' for column in self.columns)
-        return f"CREATE TABLE {schema}.{self.name} ({columns})"
+    @property
+    def selection(self) -> str:
+        """The columns, as SQL."""
+        return ", ".join(f'"{name}"' for name in self.names)
+
+    @property
+    def settled(self) -> str:
+        """Its name in SQL, with each campaign's rows taken from its last complete set."""
+        return f"{'last_good' if self.scope == 'campaign' else 'main'}.{self.name}"
 
 
 def text(name: str, description: str, *sources: str) -> Column:

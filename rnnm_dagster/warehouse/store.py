@@ -1,6 +1,6 @@
 """The warehouse's DuckDB file: frames in and out of declared tables."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,8 +19,6 @@ _ARROW_TYPES = {
     "BOOLEAN": pa.bool_(),
     "TIMESTAMP": pa.timestamp("us"),
 }
-# Names are always passed as a parameter, so that they stay text.
-AMONG = "campaign IN (SELECT unnest(?::VARCHAR[]))"
 
 
 class Store:
@@ -50,41 +48,34 @@ class Store:
     def frame(self, query: str, *parameters: Any) -> pd.DataFrame:
         return self.connection.sql(query, params=parameters).to_arrow_table().to_pandas()
 
-    def read(self, table: Table, where: str = "true", *parameters: Any) -> pd.DataFrame:
+    def read(
+        self, table: Table, where: str = "true", *parameters: Any, settled: bool = False
+    ) -> pd.DataFrame:
         """Rows in the order of their key."""
-        return self.frame(f"FROM {table.name} WHERE {where} ORDER BY {table.order}", *parameters)
+        name = table.settled if settled else table.name
+        return self.frame(
+            f"SELECT {table.selection} FROM {name} WHERE {where} ORDER BY {table.order}", *parameters
+        )
 
-    def append(self, table: Table, rows: pa.Table, replacing: Sequence[str] = ()) -> None:
-        """Add `typed` rows, in place of any that agree with one of them on the columns `replacing`."""
-        if not len(rows):
-            return
-        self.connection.register("incoming", rows)
-        if replacing:
-            same = " AND ".join(f'{table.name}."{name}" = incoming."{name}"' for name in replacing)
-            self.connection.execute(f"DELETE FROM {table.name} USING incoming WHERE {same}")
-        self.connection.execute(f"INSERT INTO {table.name} BY NAME FROM incoming")
-        self.connection.unregister("incoming")
+    def append(self, name: str, rows: pa.Table) -> None:
+        if len(rows):
+            self.connection.register("incoming", rows)
+            self.connection.execute(f"INSERT INTO {name} BY NAME FROM incoming")
+            self.connection.unregister("incoming")
 
-    def delete(self, table: Table, where: str = "true", *parameters: Any) -> None:
+    def replace(self, table: Table, frame: pd.DataFrame, where: str, *parameters: Any) -> None:
+        """Put these rows in place of some in a table that is kept."""
         self.connection.execute(f"DELETE FROM {table.name} WHERE {where}", parameters)
+        self.append(table.name, typed(table, frame))
 
-    def replace(self, table: Table, frame: pd.DataFrame, where: str = "true", *parameters: Any) -> None:
-        self.delete(table, where, *parameters)
-        self.append(table, typed(table, frame))
 
-    def copy(self, tables: Sequence[Table], campaigns: Collection[str], source: str, target: str) -> None:
-        """Make some campaigns' rows in the `target` schema what they are in the `source` schema."""
-        for table in tables if campaigns else ():
-            self.rows(f"DELETE FROM {target}.{table.name} WHERE {AMONG}", list(campaigns))
-            self.rows(
-                f"INSERT INTO {target}.{table.name} BY NAME FROM {source}.{table.name} WHERE {AMONG}",
-                list(campaigns),
-            )
+def arrow_schema(table: Table) -> pa.Schema:
+    return pa.schema([(column.name, _ARROW_TYPES[column.type]) for column in table.columns])
 
 
 def typed(table: Table, frame: pd.DataFrame) -> pa.Table:
     """The table's columns, in their declared types. NaN becomes NULL."""
-    schema = pa.schema([(column.name, _ARROW_TYPES[column.type]) for column in table.columns])
+    schema = arrow_schema(table)
     if not len(frame):
         return schema.empty_table()
     columns = [pa.array(frame[name], from_pandas=True) for name in schema.names]

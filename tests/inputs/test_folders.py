@@ -12,8 +12,8 @@ from rnnm_dagster.inputs.discovery import find_campaigns, watched_files
 from rnnm_dagster.inputs.draft import draft_config
 from rnnm_dagster.inputs.files import hash_file, open_file
 from rnnm_dagster.inputs.loading import load_customers
+from rnnm_dagster.inputs.sources import File
 from rnnm_dagster.inputs.table import Request
-from rnnm_dagster.pipeline.versions import file_state
 
 DEFAULTS = "defaults: {id: id, treatment: t, outcomes: y, covariates: pre_*}\n"
 
@@ -132,11 +132,15 @@ def test_changes_to_any_part_are_noticed(table, make_home, tmp_path):
     home = make_home(f"{DEFAULTS}campaigns: [{{file: spring}}]")
     assert folder in watched_files(home, load_config(home))
     renamed = export(table, tmp_path / "again", ("part-0-cd.parquet", "part-1-cd.parquet"))
-    before, state, opened = hash_file(folder, ""), file_state(folder), open_file(folder, Request("spring"))
+    before, state, opened = (
+        hash_file(folder, ""),
+        File(folder, "").stamp(),
+        open_file(folder, Request("spring")),
+    )
     assert hash_file(renamed, "") == before
     table[30:].to_parquet(max(folder.iterdir()), index=False)
     assert hash_file(folder, "") != before
-    assert file_state(folder) != state
+    assert File(folder, "").stamp() != state
     with pytest.raises(InputError, match="changed while"):
         opened.read([0])
 

@@ -3,14 +3,16 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
+import dagster as dg
 import duckdb
 import pandas as pd
 import pytest
 import yaml
 
 from rnnm_dagster.home import Home
-from rnnm_dagster.pipeline.launch import refresh
+from rnnm_dagster.pipeline import launch
 from rnnm_dagster.simulation.campaign import simulate_campaign
 from rnnm_dagster.warehouse.results import read_results
 
@@ -56,8 +58,12 @@ class Site:
         }
         self.home.config.write_text(yaml.safe_dump(config | sections), encoding="utf-8")
 
-    def refresh(self, **keys):
-        return refresh(self.home, **keys)
+    def refresh(self, recorded=False, **keys):
+        """Writing a run's events to disk takes most of a small refresh, so only a `recorded` one does."""
+        if recorded:
+            return launch.refresh(self.home, **keys)
+        with patch.object(launch, "open_instance", lambda home: dg.DagsterInstance.ephemeral()):
+            return launch.refresh(self.home, **keys)
 
     def results(self):
         return read_results(self.home)
@@ -76,6 +82,11 @@ class Site:
             for name, table in self.results().items()
             if "campaign" in table and name not in moving
         }
+
+    def stored(self, campaign, stage):
+        """The file of a campaign's published result."""
+        keys = self.results()["campaign_stages"].set_index(["campaign", "stage"])["input_hash"]
+        return self.home.customers / keys[campaign, stage]
 
     def copy(self, root):
         return Site(Path(shutil.copytree(self.root, root, symlinks=True)))
@@ -124,7 +135,7 @@ def calibrated_original(tmp_path_factory):
     (site.root / "lift_tests.csv").write_text(
         "campaign,outcome,effect,se,estimand,exposure_rate\nsummarised,converted,0.04,0.01,itt,0.4\n"
     )
-    outcome = site.refresh()
+    outcome = site.refresh(recorded=True)
     assert outcome.success, outcome
     return site
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from rnnm_dagster.pipeline import cluster
+from rnnm_dagster.warehouse import archive
 
 SETTINGS = {"projections": 24}
 
@@ -37,25 +38,17 @@ def assert_same(site, expected):
 
 
 @pytest.mark.system
-def test_results_equal_local_ones_and_each_matrix_is_sent_once(plain, local, dask, monkeypatch):
-    sent, scatter = [], distributed.Client.scatter
-
-    def counting(client, values, **keys):
-        sent.extend(type(value).__name__ for value in values)
-        return scatter(client, values, **keys)
-
-    monkeypatch.setattr(distributed.Client, "scatter", counting)
+def test_workers_do_all_the_work_on_customers_and_give_the_local_results(plain, local, dask, monkeypatch):
+    monkeypatch.setattr(archive, "dump", None)
+    plain.home.warehouse.unlink()
     plain.configure(settings=SETTINGS | {"dask_address": dask.scheduler_address})
     outcome = plain.refresh()
-    assert outcome.success, outcome
-    assert sent.count("Sample") == 2
+    assert outcome.success and outcome.recomputed["raw_campaigns"] == ["autumn", "spring"], outcome
     assert_same(plain, local)
 
 
 @pytest.mark.system
-@pytest.mark.parametrize(
-    ("done", "victims"), [(1, 1), (0, 2)], ids=["mid-run", "with every copy of the matrix"]
-)
+@pytest.mark.parametrize(("done", "victims"), [(1, 1), (0, 2)], ids=["one", "all"])
 def test_killed_workers_lose_nothing(plain, local, dask, done, victims):
     with distributed.Client(dask, set_as_default=False) as client:
         pids = list(client.run(os.getpid).values())[:victims]
@@ -83,6 +76,7 @@ def test_an_unreachable_scheduler_is_a_clear_error_but_only_when_needed(plain, m
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        plain.refresh()
         plain.configure(settings={"dask_address": address})
         assert plain.refresh().success
         plain.write("autumn", 9)

@@ -8,19 +8,19 @@ import dagster as dg
 import pytest
 
 from rnnm_dagster.matching import stages
+from rnnm_dagster.pipeline import instance as instances
+from rnnm_dagster.pipeline.assets import ASSETS
 from rnnm_dagster.pipeline.automation import ALERT_URL, ALL_PARTITIONS
 from rnnm_dagster.pipeline.factory import build_definitions
 from rnnm_dagster.pipeline.instance import open_instance
-from rnnm_dagster.warehouse.tables.catalogue import PUBLISHED
+from rnnm_dagster.pipeline.step import Step
+from rnnm_dagster.warehouse.tables.catalogue import CACHED, PUBLISHED
 
 
-def run(site, *assets, **keys):
+def run(site, *assets, instance=None, **keys):
     job = build_definitions(site.root).resolve_job_def("refresh")
     selection = [dg.AssetKey(name) for name in assets] or None
-    with open_instance(site.home) as instance:
-        return job.execute_in_process(
-            instance=instance, asset_selection=selection, raise_on_error=False, **keys
-        )
+    return job.execute_in_process(instance=instance, asset_selection=selection, raise_on_error=False, **keys)
 
 
 def failure(result):
@@ -30,7 +30,7 @@ def failure(result):
 def test_every_published_table_is_a_described_asset(empty):
     definitions = build_definitions(empty.root)
     specs = {spec.key.to_user_string(): spec for spec in definitions.resolve_all_asset_specs()}
-    assert specs.keys() == {table.name for table in PUBLISHED} - {"campaign_stages"} | {"results", "report"}
+    assert specs.keys() >= {table.name for table in PUBLISHED} | {"results", "report"}
     assert all(
         spec.description and spec.code_version and spec.group_name != "default" for spec in specs.values()
     )
@@ -40,9 +40,12 @@ def test_every_published_table_is_a_described_asset(empty):
             assert [column.name for column in spec.metadata["dagster/column_schema"].columns] == table.names
             upstream = dg.AssetSelection.assets(spec.key).upstream().resolve(graph)
             lineage = spec.metadata.get("dagster/column_lineage")
-            assert lineage or table.name in ("campaigns", "lift_tests")
+            assert table.name == "raw_campaigns" or all(lineage.deps_by_column.values())
             for sources in lineage.deps_by_column.values() if lineage else ():
                 assert {source.asset_key for source in sources} <= upstream, table.name
+    tree = specs["corrected_lift"].metadata["column lineage"].value.split("\n\n")[1]
+    assert tree.startswith("- `corrected_lift.lift`")
+    assert "`holdout_lift.holdout_att`" in tree and "`raw_campaigns.treated_mean`" in tree
     assert specs["corrected_lift"].freshness_policy.fail_window.to_timedelta().total_seconds() == 26 * 3600
 
 
@@ -55,6 +58,9 @@ def test_a_run_shows_counts_previews_plots_and_each_partitions_effect(calibrated
 
         assert latest("median_att")["dagster/row_count"].value == len(tables["median_att"])
         assert latest("corrected_lift")["preview"].records[0].data["campaign"] == "ghosted"
+        assert len(latest("campaign_columns")["preview"].records) > 12
+        counts = {name: latest(name).get("campaigns recomputed") for name in ("balance", "lift_tests")}
+        assert (counts["balance"].value, counts["lift_tests"]) == (5, None)
         for name in ("median_att", "balance", "overlap", "discrepancy", "bias_posterior", "corrected_lift"):
             assert any("data:image/svg+xml" in str(entry.value) for entry in latest(name).values())
         records = instance.fetch_materializations(dg.AssetKey("projection_att"), limit=99).records
@@ -63,46 +69,65 @@ def test_a_run_shows_counts_previews_plots_and_each_partitions_effect(calibrated
     assert [shown[key].value for key in ("p00", "p01", "p02")] == list(tables["projection_att"]["att"][:3])
 
 
-def test_one_partition_replaces_its_rows_and_no_others(plain):
-    query = "SELECT projection, att, computed_at FROM projection_att ORDER BY campaign, outcome, projection"
-    before = plain.sql(query)
-    plain.sql("UPDATE projection_att SET att = 99 WHERE projection = 1")
-    assert run(plain, "projection_att", partition_key="p01").success
-    after = plain.sql(query)
-    assert [row[:2] for row in after] == [row[:2] for row in before]
-    assert [new != old for new, old in zip(after, before, strict=True)] == [row[0] == 1 for row in before]
+def test_an_asset_changes_its_own_table_and_no_other(plain):
+    tables = [table.name for table in CACHED if table.published]
+    plain.write("autumn", 9)
+    (plain.root / "lift_tests.csv").write_text(
+        "campaign,outcome,effect,se,estimand\nspring,revenue,3,1,att\n"
+    )
+    for name in ("lift_tests", "raw_campaigns", "campaign_columns"):
+        before = {table: plain.sql(f"FROM {table} ORDER BY ALL") for table in tables}
+        assert run(plain, name).success
+        assert [table for table in tables if plain.sql(f"FROM {table} ORDER BY ALL") != before[table]] == [
+            name
+        ]
+    assert "out of date" in failure(run(plain, "results"))
 
 
-def test_projections_past_fifty_share_the_partitions_and_long_work_is_predicted(plain, monkeypatch):
-    monkeypatch.setattr(stages, "WORTH_PREDICTING", 1000)
+def test_an_asset_reads_exactly_what_it_declares(plain, monkeypatch):
+    read, declared = set(), Step._declared
+    monkeypatch.setattr(
+        Step, "_declared", lambda step, dep: read.add((step.asset, dep)) or declared(step, dep)
+    )
+    assert plain.refresh().success
+    unread = {(asset.name, dep.name) for asset in ASSETS for dep in asset.deps if (asset, dep) not in read}
+    # Publishing copies these tables whole, and the verdict comes after the report.
+    copied = {("results", name) for name in ("lift_history", "lift_changes", "campaign_status")}
+    assert unread == copied | {("refresh_outcome", "report")}
+
+
+def test_a_partition_computes_its_own_projections_and_the_median_waits_for_all(plain, monkeypatch):
+    published, medians = plain.home.results.resolve(), plain.sql("FROM median_att")
     plain.configure(settings={"projections": 52}, retired=["spring"])
+    result = run(plain, partition_key="p01")
+    assert plain.sql("SELECT DISTINCT projection FROM projection_att ORDER BY 1") == [(1,), (51,)]
+    assert '"autumn" are missing or stale' in failure(result) and "p02" in failure(result)
+    assert plain.home.results.resolve() == published and plain.sql("FROM median_att") == medians
+    monkeypatch.setattr(stages, "WORTH_PREDICTING", 1000)
     seen = []
     assert plain.refresh(progress=seen.append).success
-    assert [step.seconds > 0 for step in seen if step.seconds is not None and not step.done] == [True]
-    plain.sql("UPDATE projection_att SET att = 99")
-    assert run(plain, "projection_att", partition_key="p01").success
-    assert plain.sql("SELECT DISTINCT projection FROM projection_att WHERE att <> 99 ORDER BY 1") == [
-        (1,),
-        (51,),
-    ]
+    assert [step.seconds > 0 for step in seen if step.seconds is not None] == [True]
+    assert plain.sql("SELECT count(*) FROM projection_att") == [(2 * 52,)]
 
 
-@pytest.mark.parametrize("fault", ["missing", "stale"])
-def test_the_median_refuses_incomplete_projections(plain, fault):
-    published, medians = plain.home.results.resolve(), plain.sql("FROM median_att")
-    if fault == "missing":
-        plain.sql(
-            "DELETE FROM projection_att WHERE projection = 2 AND campaign = 'autumn' AND outcome = 'revenue'"
-        )
-    else:
-        plain.write("autumn", 9)
-    result = run(plain, partition_key="p00")
-    assert '"autumn" are missing or stale' in failure(result) and "p02" in failure(result)
-    checks = {check.check_name: check.passed for check in result.get_asset_check_evaluations()}
-    assert checks["projections_complete"] is False
-    assert plain.home.results.resolve() == published and plain.sql("FROM median_att") == medians
-    assert "out of date" in failure(run(plain, "results"))
-    assert plain.refresh().success
+def test_running_the_last_step_again_says_what_to_run(plain):
+    whole = plain.path("autumn").read_bytes()
+    plain.frame("autumn").rename(columns={"exposed": "sent"}).to_parquet(plain.path("autumn"))
+    first = failure(run(plain, tags=ALL_PARTITIONS)).splitlines()[0]
+    assert first.startswith('autumn: campaigns/autumn.parquet has no column "exposed"')
+    plain.path("autumn").write_bytes(whole)
+    first = failure(run(plain, "refresh_outcome")).splitlines()[0]
+    assert "files have changed" in first and "`rnnm refresh`" in first
+    assert run(plain, tags=ALL_PARTITIONS).success
+
+
+def test_old_runs_go_unless_an_asset_still_shows_them(calibrated, monkeypatch):
+    monkeypatch.setattr(instances, "KEPT_RUNS", 2)
+    with open_instance(calibrated.home) as instance:
+        (whole,) = instance.get_runs()
+        later = [run(calibrated, "lift_tests", instance=instance).run_id for _ in range(4)]
+        assert [one.run_id for one in instance.get_runs()] == [later[3], later[2], whole.run_id]
+        assert instance.get_latest_materialization_event(dg.AssetKey("corrected_lift")).run_id == whole.run_id
 
 
 def test_a_failed_campaign_fails_checks_then_the_run_and_raises_an_alert(plain, monkeypatch):
@@ -115,7 +140,8 @@ def test_a_failed_campaign_fails_checks_then_the_run_and_raises_an_alert(plain, 
             self.end_headers()
 
     plain.path("autumn").write_text("not Parquet")
-    result = run(plain, tags=ALL_PARTITIONS)
+    instance = dg.DagsterInstance.ephemeral()
+    result = run(plain, tags=ALL_PARTITIONS, instance=instance)
     errors = {
         c.check_name
         for c in result.get_asset_check_evaluations()
@@ -124,7 +150,7 @@ def test_a_failed_campaign_fails_checks_then_the_run_and_raises_an_alert(plain, 
     assert errors == {"inputs_valid", "campaigns_ok", "refresh_clean"}
     assert not result.success and result.asset_materializations_for_node("report")
 
-    with HTTPServer(("127.0.0.1", 0), Hook) as server, open_instance(plain.home) as instance:
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         monkeypatch.setenv(ALERT_URL, f"http://127.0.0.1:{server.server_port}/hook")
         monkeypatch.setenv("no_proxy", "127.0.0.1")

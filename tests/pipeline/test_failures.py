@@ -1,6 +1,8 @@
 """One campaign's trouble is its own, and nothing wrong is ever published."""
 
 import errno
+import json
+import os
 import subprocess
 import sys
 import threading
@@ -12,8 +14,8 @@ import pytest
 from rnnm_dagster.calibration import holdout, posterior
 from rnnm_dagster.matching import stages
 from rnnm_dagster.pipeline.instance import open_instance
-from rnnm_dagster.pipeline.turns import take_turn
-from rnnm_dagster.warehouse import codec
+from rnnm_dagster.pipeline.run_lock import run_lock
+from rnnm_dagster.warehouse import archive
 
 
 def status(site):
@@ -57,7 +59,7 @@ def test_a_vanished_column_fails_until_the_definition_says_so(plain):
 
 @pytest.mark.parametrize(
     ("module", "function", "stage"),
-    [(stages, "match", "projection_att"), (holdout, "holdout_lift", "holdout_lift")],
+    [(stages, "match", "projection_att"), (holdout, "holdout_lift", "experiments")],
 )
 def test_a_late_error_undoes_the_campaigns_earlier_stages(plain, monkeypatch, module, function, stage):
     real = getattr(module, function)
@@ -142,43 +144,82 @@ def test_a_full_disk_stops_the_refresh_and_fails_no_campaign(plain, monkeypatch)
     published = plain.home.results.resolve()
     plain.write("autumn", 9)
     with monkeypatch.context() as patch:
-        patch.setattr(codec, "dump", full)
+        patch.setattr(archive, "dump", full)
         outcome = plain.refresh()
     assert "the disk is full" in outcome.error and not outcome.failed
     assert plain.home.results.resolve() == published
     assert plain.refresh().success
 
 
-def test_a_damaged_customer_file_is_rebuilt(plain):
-    ((name,),) = plain.sql(
-        "SELECT input_hash FROM campaign_stages WHERE campaign = 'autumn' AND stage LIKE 'encoded%'"
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+def test_a_flipped_bit_never_reaches_a_lift(plain, tmp_path):
+    calm = plain.copy(tmp_path / "calm")
+    flip_a_bit(plain.stored("autumn", "encoded_covariates"))
+    flip_a_bit(plain.stored("spring", "audiences"))
+    for site in (plain, calm):
+        site.configure(settings={"seed": 1})
+    outcome = plain.refresh()
+    assert "damaged" in outcome.failed["autumn"] and outcome.recomputed["audiences"] == ["spring"]
+    assert plain.refresh().success and calm.refresh().success
+    for name in ("corrected_lift", "audience_overlap"):
+        assert plain.results()[name].equals(calm.results()[name])
+
+
+def refresh_in_a_process(site, prelude="", **keys):
+    script = (
+        "import json, os, sys; from rnnm_dagster.home import Home; from rnnm_dagster.pipeline import launch\n"
+        f"listen = None\n{prelude}\n"
+        "print(json.dumps(vars(launch.refresh(Home.find(sys.argv[1]), progress=listen))))"
     )
-    path = plain.home.output / "customers" / name
-    path.write_bytes(path.read_bytes()[:2000])
-    plain.configure(settings={"seed": 1})
-    assert "damaged" in plain.refresh().failed["autumn"]
-    assert plain.refresh().success
+    command = [sys.executable, "-c", script, site.root]
+    return subprocess.run(command, check=False, capture_output=True, text=True, **keys)
 
 
 def test_a_killed_refresh_is_resumed_and_its_run_closed(plain):
-    script = (
-        "import os, sys; from rnnm_dagster.home import Home\n"
-        "from rnnm_dagster.pipeline import batch, launch\n"
-        "batch.SAVE_SECONDS = 0\n"
-        "def kill(step):\n"
-        "    if (step.stage, step.campaign) == ('projection_att', 'spring'): os.kill(os.getpid(), 9)\n"
-        "launch.refresh(Home.find(sys.argv[1]), progress=kill)"
+    kill = (
+        "from rnnm_dagster.warehouse import cache; cache.SAVE_SECONDS = 0\n"
+        "def listen(step):\n"
+        "    if (step.stage, step.campaign) == ('projection_att', 'spring'): os.kill(os.getpid(), 9)"
     )
     published = plain.home.results.resolve()
     plain.configure(settings={"seed": 1})
-    assert subprocess.run([sys.executable, "-c", script, plain.root], check=False).returncode == -9
+    assert refresh_in_a_process(plain, kill).returncode == -9
     assert plain.home.results.resolve() == published
-    outcome = plain.refresh()
+    outcome = plain.refresh(recorded=True)
     assert outcome.success and outcome.recomputed["projection_att"] == ["spring"]
     assert "matching_scores" not in outcome.recomputed
     with open_instance(plain.home) as instance:
         statuses = [run.status for run in instance.get_runs()]
-    assert statuses == [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.SUCCESS]
+    assert statuses == [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
+    assert not list(plain.home.output.glob("locks/*.busy"))
+
+
+# Stands in for the kernel, which kills whichever process takes up the largest campaign.
+OUT_OF_MEMORY = """
+import os, sys
+def watch(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("huge.parquet"):
+        os.kill(os.getpid(), 9)
+sys.addaudithook(watch)
+"""
+
+
+@pytest.mark.system
+def test_a_campaign_that_gets_its_process_killed_stops_one_refresh_and_no_more(plain, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(OUT_OF_MEMORY)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    plain.write("huge", 3)
+    plain.write("spring", 9)
+    assert refresh_in_a_process(plain, env=environment).returncode == -9
+    for recomputed in (["spring"], None):
+        outcome = json.loads(refresh_in_a_process(plain, env=environment).stdout)
+        assert outcome["published"] and outcome["recomputed"].get("median_att") == recomputed
+        assert list(outcome["failed"]) == ["huge"] and "lack of memory" in outcome["failed"]["huge"]
 
 
 def test_a_refresh_waits_its_turn_and_not_for_an_analyst(plain):
@@ -188,7 +229,7 @@ def test_a_refresh_waits_its_turn_and_not_for_an_analyst(plain):
         outcomes.append(plain.refresh(progress=lambda step: step.stage == "waiting" and waiting.set()))
 
     with duckdb.connect(plain.home.results) as analyst:
-        with take_turn(plain.home.output / "turns", "first", lambda: None):
+        with run_lock(plain.home.output / "locks", "first", lambda: None):
             (thread := threading.Thread(target=second)).start()
             assert waiting.wait(120) and not outcomes
         thread.join()
@@ -207,7 +248,7 @@ def test_odd_names_stay_text_and_ids_stay_private(tmp_path, empty):
     site.configure(
         defaults={"outcomes": [outcome], "revenue": outcome, "conversion": None}, campaigns=entries
     )
-    result = site.refresh()
+    result = site.refresh(recorded=True)
     assert result.success, result
     tables = site.results()
     assert tables["corrected_lift"][["campaign", "outcome"]].to_numpy().tolist() == [[name, outcome]]

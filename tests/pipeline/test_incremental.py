@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from rnnm_dagster.inputs import sources
-from rnnm_dagster.pipeline import instance, plans, versions
-from rnnm_dagster.pipeline.stages import history
+from rnnm_dagster.pipeline.assets import matching
+
+MONEY = ("campaign_money", "increments", "portfolio_totals")
 
 
 def latest_changes(site):
@@ -41,12 +42,12 @@ def test_only_the_changed_campaign_is_read_and_matched(plain, monkeypatch):
     assert hashed == outcome.recomputed["raw_campaigns"] == outcome.recomputed["projection_att"] == ["autumn"]
     assert plain.rows_of("spring")["projection_att"] == spring["projection_att"]
     assert latest_changes(plain) == {"autumn": "new data"}
-    assert max((step.done, step.total) for step in seen if step.stage == "projection_att") == (3, 3)
+    assert max((step.done, step.total) for step in seen if step.stage == "projection_att") == (1, 1)
 
 
 def test_a_cost_refits_nothing_and_an_attribute_matches_nothing(plain):
     plain.configure(defaults={"cost": 1000})
-    assert plain.refresh().recomputed.keys() == {"campaigns", "campaign_money", "report"}
+    assert plain.refresh().recomputed.keys() == {"campaigns", "campaign_stages", *MONEY, "report"}
     assert set(plain.results()["campaign_money"]["cost"]) == {1000}
     plain.configure(defaults={"cost": 1000, "attributes": {"outcome": "sales"}})
     outcome = plain.refresh()
@@ -62,16 +63,23 @@ def test_new_settings_match_again_without_reading_again(plain):
     assert set(latest_changes(plain).values()) == {"settings"}
 
 
-def test_new_code_redoes_its_part(plain, monkeypatch):
-    def edited(part):
-        return versions.code_version(part) + "!" * (part == "matching")
-
-    monkeypatch.setattr(plans, "code_version", edited)
-    monkeypatch.setattr(history, "numbers_version", lambda: "next")
+def test_a_new_version_redoes_its_stage_and_those_after_it(plain, monkeypatch):
+    monkeypatch.setitem(vars(matching.median_att), "code_version", "next")
     plain.sql("UPDATE lift_history SET lift = 2 * lift")
     recomputed = plain.refresh().recomputed
-    assert recomputed["median_att"] == ["autumn", "spring"] and "raw_campaigns" not in recomputed
+    assert recomputed["median_att"] == ["autumn", "spring"] and "projection_att" not in recomputed
     assert set(latest_changes(plain).values()) == {"code"}
+
+
+@pytest.mark.parametrize("restored", [True, False], ids=["restored", "deleted"])
+def test_an_older_warehouse_catches_up_with_the_published_history(plain, restored):
+    backup = plain.home.warehouse.read_bytes()
+    plain.write("autumn", 9)
+    plain.refresh()
+    plain.home.warehouse.write_bytes(backup) if restored else plain.home.warehouse.unlink()
+    assert plain.refresh().success
+    assert latest_changes(plain) == {}
+    assert plain.results()["lift_history"].groupby("refresh_id").size().to_dict() == {1: 4, 2: 4, 3: 4}
 
 
 def test_a_new_holdout_moves_the_other_campaigns(plain):
@@ -100,12 +108,10 @@ def test_removing_campaigns_removes_their_rows_and_customers(plain):
     assert plain.sql("SELECT count(*) FROM last_good.median_att") == [(0,)]
 
 
-def test_old_history_runs_and_files_are_let_go(plain, monkeypatch):
-    monkeypatch.setattr(instance, "KEPT_RUNS", 2)
+def test_old_history_and_files_are_let_go(plain):
     plain.refresh()
     for table in ("refreshes", "lift_history", "lift_changes"):
         plain.sql(f"UPDATE {table} SET refreshed_at = refreshed_at - INTERVAL 3 YEAR")
     plain.refresh()
     assert set(plain.results()["lift_history"]["refresh_id"]) == {2, 3}
     assert len(list((plain.home.output / "published").iterdir())) == 2
-    assert len(list((plain.home.output / "dagster/history/runs").glob("*-*.db"))) == 2

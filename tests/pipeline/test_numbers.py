@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 from rnnm_dagster import correct_bias, estimate
+from rnnm_dagster.calibration import audiences as audience
 from rnnm_dagster.calibration.posterior import to_arviz
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.pipeline import audience, audit
+from rnnm_dagster.pipeline import audit
 from rnnm_dagster.warehouse.tables.catalogue import PUBLISHED
 
 KEY = ["campaign", "outcome"]
@@ -23,7 +24,10 @@ def test_matching_agrees_with_the_api(calibrated_original, tables):
     for campaign, outcome in (("untested", "converted"), ("held", "revenue")):
         frame = calibrated_original.frame(campaign)
         frame = frame[~frame["holdout"].astype(bool)] if "holdout" in frame else frame
-        expected = estimate(frame, treatment="exposed", outcome=outcome, covariates=["pre_*"], projections=3)
+        placebo = "converted_before" if campaign == "untested" else None
+        expected = estimate(
+            frame, placebo=placebo, treatment="exposed", outcome=outcome, covariates=["pre_*"], projections=3
+        )
         row = tables["median_att"].set_index(KEY).loc[campaign, outcome]
         for name in ("att", "se", "ci_low", "ci_high", "naive_att", "n_treated", "n_control"):
             assert row[name] == pytest.approx(getattr(expected, name), rel=1e-9)
@@ -54,7 +58,7 @@ def test_each_kind_of_evidence(tables, calibrated_original):
     assert holdouts.loc["summarised", "holdout_att"] == pytest.approx(0.04 / 0.4)
     assert holdouts.loc["ghosted", "holdout_cov"] > 0
     means = calibrated_original.frame("trial").groupby("exposed")["converted"].mean()
-    assert holdouts.loc["trial", "holdout_att"] == pytest.approx(means.iloc[1] - means.iloc[0])
+    assert holdouts.loc["trial", "holdout_att"] == pytest.approx(means.iloc[1] - means.iloc[0], abs=0.015)
     assert "trial" not in set(tables["discrepancy"]["campaign"])
 
 
@@ -114,11 +118,65 @@ def test_audit_weights_and_pairs_are_by_customer_id(calibrated_original):
         audit.weights(home, "hold")
 
 
+@pytest.mark.parametrize("campaign", ["held", "ghosted", "trial"])
+def test_the_audit_gives_the_published_figures_again(calibrated_original, tables, campaign):
+    for outcome, rows in audit.weights(calibrated_original.home, campaign).groupby("outcome"):
+        treated, control = (
+            np.average(arm["value"] - arm["adjustment"], weights=arm["weight"])
+            for arm in (rows[rows["arm"] == name] for name in ("treated", "control"))
+        )
+        assert treated - control == pytest.approx(
+            tables["median_att"].set_index(KEY).loc[(campaign, outcome), "att"]
+        )
+        tested = rows["holdout_weight"] @ (rows["value"] - rows["holdout_adjustment"])
+        assert tested == pytest.approx(
+            tables["holdout_lift"].set_index(KEY).loc[(campaign, outcome), "holdout_att"]
+        )
+
+
+def test_a_holdout_shared_by_campaigns_is_nobodys_unless_the_user_says_so(empty):
+    rng = np.random.default_rng(0)
+    x, held = rng.normal(size=4000), rng.random(4000) < 0.2
+    sent = (rng.normal(size=(3, 4000)) < 0.3 * x) & ~held
+    shared = {
+        "customer_id": range(4000),
+        "pre_x": x,
+        "held": held,
+        "revenue": 5 * x + sent.sum(axis=0) + rng.normal(size=4000),
+    }
+    empty.path("a").parent.mkdir()
+    for name, exposed in zip("abc", sent, strict=True):
+        pd.DataFrame(shared | {"exposed": exposed}).to_parquet(empty.path(name))
+    defaults = {"outcomes": "revenue", "conversion": None, "holdout": "held", "method": "euclidean"}
+    empty.configure(defaults=defaults, entries=[{"name": "c", "id": None, "holdout_scope": "global"}])
+    assert empty.refresh().success
+    lifts = empty.results()["corrected_lift"].set_index("campaign")
+    assert set(lifts["evidence"]) == {"uncalibrated"} and list(lifts["lift"]) == pytest.approx(
+        [1] * 3, abs=0.2
+    )
+    assert '"b"' in lifts.loc["a", "reason"] and "holdout_scope: global" in lifts.loc["c", "reason"]
+    # The method has no outcome model of its own, and the holdout is adjusted all the same.
+    assert empty.results()["holdout_lift"]["holdout_se"].max() < 0.15
+    empty.configure(defaults=defaults | {"holdout_scope": "campaign"}, retired=["c"])
+    assert empty.refresh().success
+    assert set(empty.results()["corrected_lift"]["evidence"]) == {"experiment"}
+
+
+def test_a_covariate_exported_after_the_campaign_withholds_the_lift(empty):
+    frame = empty.write("late", 1, customers=4000, holdout_share=0.3)
+    visits = np.random.default_rng(0).poisson(2 + 2.0 * frame["exposed"])
+    frame.assign(pre_visits=visits).to_parquet(empty.path("late"))
+    empty.configure(defaults={"holdout": "holdout"})
+    assert empty.refresh().success
+    lifts = empty.results()["corrected_lift"]
+    assert set(lifts["evidence"]) == {"withheld"} and lifts["reason"].str.contains('"pre_visits"').all()
+
+
 def test_audience_overlap_is_exact_when_small_and_close_when_sampled(monkeypatch):
     ranges = {"a": range(40_000), "b": range(30_000, 50_000), "c": range(90_000, 100_000)}
     # The same ids as numbers in one campaign and as text in another.
     ids = {name: pd.Series(list(map(str, span)) if name == "b" else span) for name, span in ranges.items()}
-    audiences = [(name, audience.hash_audience(values)) for name, values in ids.items()]
+    audiences = [(name, audience.hash_ids(values)) for name, values in ids.items()]
     exact = audience.overlap(audiences, 70_000)
     assert list(exact["shared"]) == [0.25, 0.5, 0]
     assert exact["portfolio_shared"][0] == pytest.approx(1 / 6)

@@ -13,7 +13,7 @@ def test_odd_homes_file_names_and_folders_of_parts(name, empty, tmp_path, monkey
     frame[200:].to_parquet(empty.path("parts") / "part-1.parquet")
     empty.configure()
     site = empty.copy(tmp_path / name)
-    outcome = site.refresh()
+    outcome = site.refresh(recorded=True)
     assert outcome.success, outcome
     counts = site.results()["raw_campaigns"].groupby("campaign")["n_treated"].max().to_dict()
     assert counts == dict.fromkeys([r"caf\xe9", "parts"], frame.exposed.sum())

@@ -71,7 +71,7 @@ def test_planted_values_are_stored_nowhere(empty, monkeypatch, capsys):
     ]
     empty.configure(campaigns=entries)
 
-    outcome = empty.refresh()
+    outcome = empty.refresh(recorded=True)
     others = {"headerless", "parts", "query", "stray rows of many.csv"}
     assert (outcome.published, set(outcome.failed)) == (True, {*failing, *others})
     assert 'number.csv, line 9: "revenue" is [hidden], not a number' in outcome.failed["number"]
@@ -93,7 +93,7 @@ def test_an_unexpected_error_names_its_type_and_place_and_no_value(plain, monkey
 
     plain.write("spring", 3)
     monkeypatch.setattr(duckdb, "connect", broken)
-    outcome = plain.refresh()
+    outcome = plain.refresh(recorded=True)
     monkeypatch.undo()
     assert "LookupError" in outcome.error
     assert "test_privacy.py:" in outcome.error

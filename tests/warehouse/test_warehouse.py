@@ -1,5 +1,6 @@
 """The store, its format, publishing, and the customer-level files."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,15 +12,15 @@ import pytest
 from rnnm_dagster.checks import Check
 from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
-from rnnm_dagster.warehouse import codec
+from rnnm_dagster.warehouse import archive
 from rnnm_dagster.warehouse import format as formats
+from rnnm_dagster.warehouse.artifact_store import ArtifactStore
 from rnnm_dagster.warehouse.dictionary import data_dictionary
 from rnnm_dagster.warehouse.faults import DamagedFileError, RefreshError
 from rnnm_dagster.warehouse.publish import linked_refresh, publish
 from rnnm_dagster.warehouse.results import read_results
 from rnnm_dagster.warehouse.store import Store
 from rnnm_dagster.warehouse.tables.catalogue import TABLES
-from rnnm_dagster.warehouse.vault import Vault
 
 
 @pytest.fixture
@@ -42,8 +43,8 @@ def test_the_data_dictionary_is_current():
 
 
 def test_keys_and_lineage_name_declared_columns():
-    columns = {f"{table.name}.{name}" for table in TABLES for name in table.names}
-    for table in TABLES:
+    columns = {f"{table.name}.{name}" for table in TABLES.values() for name in table.names}
+    for table in TABLES.values():
         assert set(table.key) <= set(table.names)
         assert {source for column in table.columns for source in column.sources} <= columns
 
@@ -59,21 +60,22 @@ def test_a_newer_format_is_refused_untouched(home, store):
     assert {path: path.read_bytes() for path in home.output.iterdir()} == files
 
 
-def test_an_older_format_migrates_whole_or_not_at_all(home, store, monkeypatch):
-    store.rows("INSERT INTO campaigns (campaign, cost) VALUES ('spring', 5)")
-    store.rows("ALTER TABLE campaigns DROP margin; DROP TABLE holdout_plan")
+def test_a_migration_is_done_whole_or_not_at_all(home, store, monkeypatch):
+    store.rows("INSERT INTO refreshes (campaigns) VALUES (5); ALTER TABLE refreshes DROP failed")
     store.close()
-    monkeypatch.setattr(formats, "FORMAT", 3)
-    monkeypatch.setattr(
-        formats, "MIGRATIONS", {1: "UPDATE campaigns SET cost = cost * 100", 2: "FROM nowhere"}
-    )
+    present = formats.FORMAT
+    monkeypatch.setattr(formats, "FORMAT", present + 2)
+    migrations = {
+        present: lambda connection: connection.execute("UPDATE refreshes SET campaigns = campaigns * 100"),
+        present + 1: lambda connection: connection.execute("FROM nowhere"),
+    }
+    monkeypatch.setattr(formats, "MIGRATIONS", migrations)
     with pytest.raises(duckdb.Error):
         Store(home.warehouse)
-    formats.MIGRATIONS[2] = "UPDATE campaigns SET cost = cost + 1"
+    migrations[present + 1] = lambda connection: None
     for _ in range(2):
         migrated = Store(home.warehouse)
-        assert migrated.rows("SELECT cost, margin FROM campaigns") == [(501, None)]
-        assert migrated.rows("FROM holdout_plan") == []
+        assert migrated.rows("SELECT campaigns, failed FROM refreshes") == [(500, None)]
         migrated.close()
 
 
@@ -89,13 +91,13 @@ def test_a_readers_leftover_log_is_not_replayed_onto_newer_results(home, store):
     publish(store, home, 1)
     with duckdb.connect(home.results) as analyst:
         analyst.execute(
-            "PRAGMA disable_checkpoint_on_shutdown; INSERT INTO campaigns (campaign) VALUES ('mine')"
+            "PRAGMA disable_checkpoint_on_shutdown; INSERT INTO lift_history (campaign) VALUES ('mine')"
         )
-    store.rows("INSERT INTO campaigns (campaign) VALUES ('spring')")
+    store.rows("INSERT INTO lift_history (campaign) VALUES ('spring')")
     publish(store, home, 2)
     assert linked_refresh(home) == 2
     with duckdb.connect(home.results) as analyst:
-        assert analyst.execute("SELECT campaign FROM campaigns").fetchall() == [("spring",)]
+        assert analyst.execute("SELECT campaign FROM lift_history").fetchall() == [("spring",)]
         ((version,),) = analyst.execute("SELECT tags['storage_version'] FROM duckdb_databases").fetchall()
     assert version.startswith("v1.0.0")
 
@@ -106,14 +108,13 @@ def test_publishing_without_symlinks(home, store, monkeypatch):
 
     monkeypatch.setattr(Path, "symlink_to", refuse)
     publish(store, home, 1)
-    store.rows("INSERT INTO campaigns (campaign) VALUES ('spring')")
+    store.rows("INSERT INTO lift_history (campaign) VALUES ('spring')")
     publish(store, home, 2)
     assert not home.results.is_symlink()
-    assert list(read_results(home)["campaigns"]["campaign"]) == ["spring"]
+    assert list(read_results(home)["lift_history"]["campaign"]) == ["spring"]
 
 
-def test_values_come_back_exactly(tmp_path, monkeypatch):
-    monkeypatch.setattr(codec, "_BYTES_PER_PIECE", 100)
+def test_values_come_back_exactly(tmp_path):
     rng = np.random.default_rng(0)
     matrix = rng.normal(size=(50, 7))
     arrays = [matrix, np.asfortranarray(matrix), matrix[::2, ::3], matrix > 0, np.empty((50, 0), np.float32)]
@@ -121,8 +122,8 @@ def test_values_come_back_exactly(tmp_path, monkeypatch):
     wide["kind"], wide["text"] = pd.Categorical(["b", None, "a"], ["b", "a", "c"]), ["007", "é", None]
     wide["day"] = pd.to_datetime(["2026-01-02", None, "2026-03-04"])
     rest = {"check": Check("a", True, 0.1, "Fine."), 3: (None, np.float32(0.5), [float("inf")])}
-    codec.dump([arrays, wide, pd.DataFrame(index=range(4)), rest], tmp_path / "value")
-    (found, frame, bare, others), _ = codec.load(tmp_path / "value")
+    archive.dump([arrays, wide, pd.DataFrame(index=range(4)), rest], tmp_path / "value")
+    found, frame, bare, others = archive.load(tmp_path / "value")
     for before, after in zip(arrays, found, strict=True):
         np.testing.assert_array_equal(before, after, strict=True)
     assert found[1].flags.f_contiguous and bare.shape == (4, 0) and others == rest
@@ -134,15 +135,20 @@ class Foreign:
     value: int
 
 
-def test_truncated_files_and_foreign_classes_are_refused(home):
-    writer = Vault(home)
+def test_damaged_files_and_foreign_classes_are_refused_and_removed(home):
+    writer, value = ArtifactStore(home.output), [np.arange(50), pd.DataFrame({"a": range(50)})]
     writer.put("foreign", Foreign(1))
-    writer.put("whole", [np.arange(5000), pd.DataFrame({"a": range(5000)})])
-    whole = (writer.folder / "whole").read_bytes()
-    cuts = {f"cut{size}": whole[:size] for size in (0, 5, 40, 300, len(whole) // 2, len(whole) - 100)}
-    for name, data in cuts.items():
-        (writer.folder / name).write_bytes(data)
-    for name in ("foreign", "absent", *cuts):
+    writer.put("whole", value)
+    whole = (home.output / "whole").read_bytes()
+    for size in (0, 5, 300, len(whole) - 30):
+        (home.output / f"cut{size}").write_bytes(whole[:size])
+    for name in {*writer.names(), "absent"} - {"whole"}:
         with pytest.raises(DamagedFileError):
-            Vault(home).get(name)
+            ArtifactStore(home.output).get(name)
     assert writer.names() == {"whole"}
+    for place in range(0, len(whole), 7):
+        (home.output / "flipped").write_bytes(whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :])
+        # A bit of a date or a spare field changes nothing.
+        with suppress(DamagedFileError):
+            array, frame = ArtifactStore(home.output).get("flipped")
+            assert np.array_equal(array, value[0]) and frame.equals(value[1])

@@ -1,5 +1,7 @@
 """Holdouts, the bias model, and the evidence that it works."""
 
+from dataclasses import replace
+
 from rnnm_dagster.warehouse.schema import CAMPAIGN, OUTCOME, Table, count, flag, number, text
 from rnnm_dagster.warehouse.tables.matching import check_columns
 
@@ -16,10 +18,10 @@ _MIXING = (
     number("ess_tail", "Effective draws in the tails.", _DRAWS),
 )
 
-HOLDOUT_LIFT = Table(
-    "holdout_lift",
-    "campaign and outcome with an experiment",
-    "The effect on the exposed, as a holdout, a lift test or a wholly randomised campaign measures it.",
+EXPERIMENTS = Table(
+    "experiments",
+    "campaign and outcome with a holdout in its own table",
+    "What each campaign's own customers show, before lift tests and other campaigns are considered.",
     ("campaign", "outcome"),
     (
         CAMPAIGN,
@@ -28,8 +30,8 @@ HOLDOUT_LIFT = Table(
             "design",
             "`itt` (intent to treat, over the gap in exposure), `ghost`, `randomised` or `lift_test`.",
         ),
-        number("holdout_att", "The effect.", "raw_campaigns.treated_mean", "lift_tests.holdout_att"),
-        number("holdout_se", "Its standard error.", "matching_scores.score", "lift_tests.holdout_se"),
+        number("holdout_att", "The effect.", "raw_campaigns.treated_mean", "matching_scores.score"),
+        number("holdout_se", "Its standard error.", "raw_campaigns.outcome_sd", "matching_scores.score"),
         number(
             "holdout_cov", "Its covariance with the matched effect, from shared customers.", "median_att.se"
         ),
@@ -41,6 +43,30 @@ HOLDOUT_LIFT = Table(
         number("treated_mean", "The outcome's mean among them.", "raw_campaigns.treated_mean"),
         text("holdout_fault", "Why it must not be used, if it is unsound."),
         text("matched_fault", "Why the matched effect must not be used either."),
+    ),
+    scope="campaign",
+    published=False,
+)
+
+EXPERIMENT_CHECKS = Table(
+    "experiment_checks",
+    "campaign and check",
+    "The checks that a campaign's own customers allow.",
+    ("campaign", "name"),
+    (CAMPAIGN, *check_columns()),
+    scope="campaign",
+    stage="experiments",
+    published=False,
+)
+
+HOLDOUT_LIFT = Table(
+    "holdout_lift",
+    "campaign and outcome with an experiment",
+    "The effect on the exposed, as a holdout, a lift test or a wholly randomised campaign measures it.",
+    ("campaign", "outcome"),
+    (
+        # With no sources of its own, a column comes from those of the same name in the assets read.
+        *(replace(column, sources=()) for column in EXPERIMENTS.columns),
         text(
             "holdout_mismatch",
             "Why it must not train the bias model, although sound.",
@@ -54,7 +80,8 @@ HOLDOUT_CHECKS = Table(
     "campaign and check",
     "Whether an experiment's arms look as if they were drawn at random.",
     ("campaign", "name"),
-    (CAMPAIGN, *check_columns("raw_campaigns.n_holdout", "campaigns.holdout_share")),
+    (CAMPAIGN, *check_columns("raw_campaigns.n_holdout", "campaigns.holdout_share", "audiences.exposed")),
+    stage="holdout_lift",
 )
 
 DISCREPANCY = Table(
@@ -114,6 +141,7 @@ BIAS_PARAMETERS = Table(
         number("prior_sd", "The scale of its prior, which is centred on zero."),
         *_MIXING,
     ),
+    stage="bias_posterior",
 )
 
 BIAS_DIAGNOSTICS = Table(
@@ -134,6 +162,7 @@ BIAS_DIAGNOSTICS = Table(
         count("attempts", "Fits that were tried, each more careful than the last."),
         flag("converged", "If not, the lifts that need this model are withheld."),
     ),
+    stage="bias_posterior",
 )
 
 MODEL_CHECKS = Table(
@@ -141,7 +170,7 @@ MODEL_CHECKS = Table(
     "outcome and check",
     "Whether the bias model can be trusted.",
     ("outcome", "name"),
-    (OUTCOME, *check_columns("bias_diagnostics.r_hat", "leave_one_out.covered", "prior_sensitivity.shift")),
+    (OUTCOME, *check_columns("bias_diagnostics.r_hat", "discrepancy.scaled_discrepancy")),
 )
 
 LEAVE_ONE_OUT = Table(
@@ -160,6 +189,7 @@ LEAVE_ONE_OUT = Table(
         flag("covered", "The holdout fell within it."),
         flag("uncorrected_covered", "The same with no correction.", "discrepancy.z"),
     ),
+    stage="model_checks",
 )
 
 CORRECTION_ACCURACY = Table(
@@ -169,12 +199,13 @@ CORRECTION_ACCURACY = Table(
     ("outcome",),
     (
         OUTCOME,
-        count("n_holdouts", "Holdouts left out in turn.", "leave_one_out.campaign"),
-        number("rmse", "The typical miss, with the correction.", "leave_one_out.predicted"),
-        number("uncorrected_rmse", "The same without it.", "leave_one_out.obs_att"),
-        number("coverage", "The share within the 95% range.", "leave_one_out.covered"),
-        number("uncorrected_coverage", "The same without it.", "leave_one_out.uncorrected_covered"),
+        count("n_holdouts", "Holdouts left out in turn.", "discrepancy.scaled_discrepancy"),
+        number("rmse", "The typical miss, with the correction.", "discrepancy.scaled_discrepancy"),
+        number("uncorrected_rmse", "The same without it.", "discrepancy.scaled_discrepancy"),
+        number("coverage", "The share within the 95% range.", "discrepancy.scaled_discrepancy"),
+        number("uncorrected_coverage", "The same without it.", "discrepancy.scaled_discrepancy"),
     ),
+    stage="model_checks",
 )
 
 PRIOR_PREDICTIVE = Table(
@@ -190,6 +221,7 @@ PRIOR_PREDICTIVE = Table(
         number("prior_high", "The upper end."),
         number("p_value", "The two-sided chance, under the priors, of so large a discrepancy."),
     ),
+    stage="model_checks",
 )
 
 PRIOR_SENSITIVITY = Table(
@@ -208,4 +240,5 @@ PRIOR_SENSITIVITY = Table(
         number("shift", "How far the lift moves, in its standard deviations."),
         number("width_ratio", "The interval's width, over its width with the priors in use."),
     ),
+    stage="model_checks",
 )

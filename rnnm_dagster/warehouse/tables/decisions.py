@@ -44,7 +44,7 @@ AUDIENCE_OVERLAP = Table(
     ("campaign",),
     (
         CAMPAIGN,
-        count("exposed", "Its exposed customers.", "raw_campaigns.n_treated"),
+        count("exposed", "Its exposed customers.", "audiences.exposed"),
         number("shared", "The share of them who were exposed to another campaign."),
         number("portfolio_shared", "The share of all exposed customers who are in several campaigns."),
     ),
@@ -65,6 +65,7 @@ INCREMENTS = Table(
             "relative_lift", "The lift over what they would have done anyway.", "median_att.treated_mean"
         ),
     ),
+    stage="campaign_money",
 )
 
 CAMPAIGN_MONEY = Table(
@@ -116,6 +117,7 @@ PORTFOLIO_TOTALS = Table(
             "audience_overlap.portfolio_shared",
         ),
     ),
+    stage="campaign_money",
 )
 
 HOLDOUT_PLAN = Table(

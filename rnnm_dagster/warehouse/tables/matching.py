@@ -21,13 +21,14 @@ ENCODED_COVARIATES = Table(
     ("campaign", "covariate", "feature"),
     (
         CAMPAIGN,
-        text("covariate", "The column in the source.", "campaign_columns.column"),
-        text("feature", "A column of the matrix that was made from it.", "campaign_columns.column"),
-        text("kind", "What sort of feature it is.", "campaign_columns.kind"),
+        text("covariate", "The column in the source.", "raw_campaigns.n_covariates"),
+        text("feature", "A column of the matrix that was made from it.", "raw_campaigns.n_covariates"),
+        text("kind", "What sort of feature it is.", "raw_campaigns.n_covariates"),
         number("centre", "The value that was subtracted."),
         number("scale", "The value that it was then divided by."),
-        text("note", "What was pooled, filled in or dropped.", "campaign_columns.missing"),
+        text("note", "What was pooled, filled in or dropped.", "raw_campaigns.n_covariates"),
     ),
+    scope="campaign",
 )
 
 MATCHING_SCORES = Table(
@@ -42,6 +43,7 @@ MATCHING_SCORES = Table(
         number("fit", "Out of fold: the propensity's AUC, or an outcome's R².", "encoded_covariates.feature"),
         count("projections", "How many projections the campaign is matched in.", "campaigns.options"),
     ),
+    scope="campaign",
 )
 
 PROJECTION_ATT = Table(
@@ -53,10 +55,18 @@ PROJECTION_ATT = Table(
         CAMPAIGN,
         OUTCOME,
         count("projection", "Its number, from 0. Modulo 50, this is its Dagster partition."),
-        number("att", "The effect.", "matching_scores.score", "encoded_covariates.feature"),
+        number(
+            "att",
+            "The effect.",
+            "raw_campaigns.treated_mean",
+            "raw_campaigns.control_mean",
+            "matching_scores.score",
+            "encoded_covariates.feature",
+        ),
         text("input_hash", "A hash of the data, settings and code behind it."),
         moment("computed_at", "When it was computed."),
     ),
+    scope="campaign",
 )
 
 MEDIAN_ATT = Table(
@@ -82,6 +92,7 @@ MEDIAN_ATT = Table(
         text("describes", "Whom the effect is about, in words."),
         text("withheld", "Why the data cannot support it, where a blocking check failed."),
     ),
+    scope="campaign",
 )
 
 MATCHING_CHECKS = Table(
@@ -90,6 +101,8 @@ MATCHING_CHECKS = Table(
     "Whether the matched effect can be trusted.",
     ("campaign", "outcome", "name"),
     (CAMPAIGN, OUTCOME, *check_columns("projection_att.att", "matching_scores.score")),
+    scope="campaign",
+    stage="median_att",
 )
 
 BALANCE = Table(
@@ -104,6 +117,8 @@ BALANCE = Table(
         number("before", "The standardised difference before matching.", "encoded_covariates.feature"),
         number("after", "The same after matching.", "encoded_covariates.feature", "projection_att.att"),
     ),
+    scope="campaign",
+    stage="median_att",
 )
 
 OVERLAP = Table(
@@ -119,6 +134,8 @@ OVERLAP = Table(
         count("treated", "Exposed customers in it.", "matching_scores.score"),
         count("control", "Unexposed customers in it.", "matching_scores.score"),
     ),
+    scope="campaign",
+    stage="median_att",
 )
 
 SEGMENT_LIFT = Table(
@@ -139,4 +156,5 @@ SEGMENT_LIFT = Table(
         count("n_control", "Unexposed customers with that value."),
         text("reason", "Why there is no estimate, where there is none."),
     ),
+    scope="campaign",
 )

@@ -5,6 +5,23 @@ from rnnm_dagster.warehouse.schema import CAMPAIGN, OUTCOME, Table, count, flag,
 _REFRESH = count("refresh_id", "The refresh's number, from 1.")
 _REFRESHED_AT = moment("refreshed_at", "When it ran.")
 
+CAMPAIGN_STAGES = Table(
+    "campaign_stages",
+    "campaign and stage",
+    "Each campaign's pointer to its last complete set of results. It moves only when every stage succeeds.",
+    ("campaign", "stage"),
+    (
+        CAMPAIGN,
+        text("stage", "The asset."),
+        text(
+            "input_hash",
+            "The result's cache key, which also names its files in warehouse/customers.",
+            "projection_att.input_hash",
+        ),
+        moment("finished_at", "When the work was done."),
+    ),
+)
+
 CAMPAIGN_STATUS = Table(
     "campaign_status",
     "campaign",
@@ -12,7 +29,7 @@ CAMPAIGN_STATUS = Table(
     ("campaign",),
     (
         CAMPAIGN,
-        text("status", "`ok` or `failed`.", "median_att.campaign", "holdout_lift.campaign"),
+        text("status", "`ok` or `failed`.", "campaign_stages.input_hash"),
         text("reason", "Why it failed, and what to do."),
         text("stage", "The asset in which it failed."),
         flag("stale", "It failed, and its rows in the other tables are those of its last good refresh."),
@@ -37,6 +54,7 @@ REFRESHES = Table(
         count("failed", "Those that failed.", "campaign_status.status"),
         text("problem", "What was wrong with the lift tests, if the last good ones had to be used."),
     ),
+    scope="kept",
 )
 
 LIFT_HISTORY = Table(
@@ -61,6 +79,7 @@ LIFT_HISTORY = Table(
         text("holdouts_hash", "A hash of them, and of the campaign's own.", "discrepancy.discrepancy"),
         text("code_version", "As in `refreshes`."),
     ),
+    scope="kept",
 )
 
 LIFT_CHANGES = Table(
@@ -88,42 +107,5 @@ LIFT_CHANGES = Table(
             "lift_history.code_version",
         ),
     ),
-)
-
-CAMPAIGN_STAGES = Table(
-    "campaign_stages",
-    "campaign and stage",
-    "Finished work. A stage is done again when the hash of its data, settings and code changes.",
-    ("campaign", "stage"),
-    (
-        CAMPAIGN,
-        text("stage", "The asset."),
-        text("input_hash", "The hash, which also names the stage's files in warehouse/customers."),
-        moment("finished_at", "When the work was done."),
-    ),
-)
-
-LISTED_CAMPAIGNS = Table(
-    "listed_campaigns",
-    "campaign",
-    "The campaigns of the refresh under way, and any failure so far.",
-    ("campaign",),
-    (
-        CAMPAIGN,
-        text("origin", "The entry of campaigns.yaml that found it."),
-        text("file_state", "Its file's path, size and times when it was last hashed."),
-        text("data_hash", "That hash."),
-        text("stage", "The asset in which it failed."),
-        text("reason", "Why."),
-    ),
-    published=False,
-)
-
-FACTS = Table(
-    "facts",
-    "fact",
-    "What one asset leaves for the next: the settings in force, and the hashes of portfolio-wide work.",
-    ("name",),
-    (text("name", "The fact."), text("value", "Its value, as JSON.")),
-    published=False,
+    scope="kept",
 )

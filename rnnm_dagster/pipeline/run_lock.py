@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 
 @contextmanager
-def take_turn(folder: Path, run_id: str, on_wait: Callable[[], None]) -> Iterator[list[str]]:
+def run_lock(folder: Path, run_id: str, on_wait: Callable[[], None]) -> Iterator[list[str]]:
     """Wait until no other run has the warehouse. Yields the ids of runs killed since the last turn."""
     folder.mkdir(parents=True, exist_ok=True)
     turn = FileLock(folder / "turn.lock")

@@ -1,0 +1,45 @@
+"""What the lifts are worth, and what to test next."""
+
+from rnnm_dagster.pipeline import holdouts, portfolio, status
+from rnnm_dagster.pipeline.asset import asset
+from rnnm_dagster.pipeline.assets.calibration import (
+    bias_posterior,
+    campaign_stages,
+    campaign_status,
+    corrected_lift,
+    discrepancy,
+    model_of,
+)
+from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns
+from rnnm_dagster.pipeline.step import Step
+from rnnm_dagster.warehouse.tables.decisions import INCREMENTS
+
+
+@asset(deps=[audiences, campaign_stages])
+def audience_overlap(step: Step) -> None:
+    stored = holdouts.StoredAudiences(step.cache.files, step.read(campaign_stages), step.last_good(audiences))
+    step.derive(holdouts.StoredAudiences.overlap, stored)
+
+
+@asset(deps=[corrected_lift, discrepancy, bias_posterior, campaigns, audience_overlap, campaign_status])
+def campaign_money(step: Step) -> None:
+    kept = [status.kept_rows(step, campaign_status, table) for table in (step.asset.table, INCREMENTS)]
+    terms = step.last_good(campaigns)[portfolio.MONEY_KEYS]
+    step.derive(
+        portfolio.value, model_of(step), bias_posterior, corrected_lift, terms, audience_overlap, *kept
+    )
+
+
+@asset(deps=[campaign_money])
+def increments(step: Step) -> None:
+    step.take_from(campaign_money)
+
+
+@asset(deps=[campaign_money])
+def portfolio_totals(step: Step) -> None:
+    step.take_from(campaign_money)
+
+
+@asset(deps=[discrepancy])
+def holdout_plan(step: Step) -> None:
+    step.derive(portfolio.plan, model_of(step))

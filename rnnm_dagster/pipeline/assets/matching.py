@@ -1,0 +1,74 @@
+"""From each campaign's customers to its matched effect: the steps of `estimate()`."""
+
+from functools import partial
+
+from rnnm_dagster.inputs.wording import listing
+from rnnm_dagster.pipeline import tasks
+from rnnm_dagster.pipeline.asset import asset
+from rnnm_dagster.pipeline.assets.inputs import campaigns, raw_campaigns
+from rnnm_dagster.pipeline.partitions import PARTITIONS, missing_projections, partition_of
+from rnnm_dagster.pipeline.step import Job, Step
+from rnnm_dagster.warehouse.faults import RefreshError
+
+# Enough to use a worker's cores, and little to lose with it.
+_PROJECTIONS_PER_JOB = 10
+
+
+@asset(deps=[raw_campaigns])
+def encoded_covariates(step: Step) -> None:
+    step.each_campaign(tasks.encode, raw_campaigns)
+
+
+@asset(deps=[encoded_covariates, campaigns])
+def matching_scores(step: Step) -> None:
+    options = dict(step.read(campaigns)[["campaign", "options"]].to_numpy())
+    step.each_campaign(tasks.score, encoded_covariates, settings=options)
+
+
+@asset(deps=[encoded_covariates, matching_scores], partitions=PARTITIONS)
+def projection_att(step: Step) -> None:
+    inputs = step.campaigns(encoded_covariates, matching_scores)
+    step.keys = {name: step.key_for(*keys) for name, keys in inputs.items()}
+    jobs = []
+    for name, missing in missing_projections(step.cache, step.keys, step.read(matching_scores)).items():
+        wanted = [number for number in missing if partition_of(number) in step.partitions]
+        encoded, scored = inputs[name]
+        for first in range(0, len(wanted), _PROJECTIONS_PER_JOB):
+            some = wanted[first : first + _PROJECTIONS_PER_JOB]
+            call = partial(tasks.project, step.keys[name], encoded, scored, some)
+            jobs.append(Job(name, call, forecast=None if first else partial(tasks.forecast, encoded, scored)))
+    for job, projections in step.run(jobs):
+        for number, rows in projections.items():
+            step.put(f"{step.keys[job.campaign]}.{number}", rows, job.campaign)
+
+
+@asset(deps=[encoded_covariates, matching_scores, projection_att])
+def median_att(step: Step) -> None:
+    # A run of one partition reaches this asset too, and a median of some projections looks like any other.
+    if gaps := missing_projections(step.cache, step.state(projection_att).keys, step.read(matching_scores)):
+        partitions = sorted({partition_of(number) for numbers in gaps.values() for number in numbers})
+        raise RefreshError(
+            f"The median needs every projection, but those of {listing(list(gaps))} are missing or stale in "
+            f"{listing(partitions)}. Materialise all partitions of projection_att."
+        )
+    step.each_campaign(tasks.summarise, encoded_covariates, matching_scores, projection_att)
+
+
+@asset(deps=[median_att])
+def matching_checks(step: Step) -> None:
+    step.take_from(median_att)
+
+
+@asset(deps=[median_att])
+def balance(step: Step) -> None:
+    step.take_from(median_att)
+
+
+@asset(deps=[median_att])
+def overlap(step: Step) -> None:
+    step.take_from(median_att)
+
+
+@asset(deps=[encoded_covariates, matching_scores])
+def segment_lift(step: Step) -> None:
+    step.each_campaign(tasks.segment, encoded_covariates, matching_scores, stores=False)

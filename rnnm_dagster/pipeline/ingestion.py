@@ -1,0 +1,131 @@
+"""Reading a home into the cache: which campaigns there are, and the customers of those that changed."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel
+
+from rnnm_dagster.errors import InputError
+from rnnm_dagster.home import Home
+from rnnm_dagster.inputs.admission import LastGood, admit
+from rnnm_dagster.inputs.campaign import Campaign
+from rnnm_dagster.inputs.config import load_config
+from rnnm_dagster.inputs.definition import Definition
+from rnnm_dagster.inputs.discovery import find_campaigns, watched_files
+from rnnm_dagster.inputs.reading import Reading, read_campaign
+from rnnm_dagster.inputs.sources import File, Query
+from rnnm_dagster.inputs.summary import Summary
+from rnnm_dagster.matching.options import Options
+from rnnm_dagster.pipeline.step import Job, Step
+from rnnm_dagster.warehouse.artifact_store import ArtifactStore
+from rnnm_dagster.warehouse.cache import Rows, digest
+from rnnm_dagster.warehouse.tables.inputs import CAMPAIGN_COLUMNS, CAMPAIGNS, RAW_CAMPAIGNS
+
+
+class Listed(BaseModel, frozen=True, ser_json_inf_nan="constants"):
+    """A campaign as this refresh found it. `summary` is of its last good rows, if it failed."""
+
+    name: str
+    definition: Definition
+    options: Options
+    source: str
+    origin: str
+    summary: Summary | None
+    stamp: str | None
+
+    def row(self) -> dict[str, Any]:
+        """Of `campaigns`."""
+        assert self.summary is not None
+        return self.definition.model_dump(include=set(CAMPAIGNS.names)) | {
+            "source": self.source,
+            "attributes": json.dumps(self.definition.attributes, sort_keys=True, ensure_ascii=False),
+            "options": self.options.model_dump_json(),
+            "data_hash": self.summary.data_hash,
+            "reading_hash": self.summary.reading_hash,
+            "origin": self.origin,
+            "summary": self.summary.model_dump_json(),
+        }
+
+
+def listed(facts: Mapping[str, Any]) -> dict[str, Listed]:
+    """From the facts of `raw_campaigns`."""
+    return {one.name: one for one in map(Listed.model_validate_json, facts.get("campaigns", ()))}
+
+
+def home_stamp(home: Home) -> str:
+    """Changes whenever campaigns.yaml, or a file that it names, is written."""
+    try:
+        paths = watched_files(home, load_config(home))
+    except InputError:
+        paths = [home.config]
+    return digest([File(path, "").stamp() for path in paths])
+
+
+def ingest(step: Step) -> None:
+    """If campaigns.yaml cannot be read, nothing changes."""
+    stamp, config = home_stamp(step.home), load_config(step.home)
+    step.settings = config.settings
+    last = LastGood.from_tables(step.cache.store.read(CAMPAIGNS, settled=True))
+    campaigns = find_campaigns(step.home, config, last.origins)
+    before, stamps, files = listed(step.previous.facts), {}, step.cache.files.names()
+    version = step.key_for()
+
+    def job(campaign: Campaign) -> Job:
+        previous, earlier = last.summaries.get(campaign.name), before.get(campaign.name)
+        held = Reading(earlier.summary, earlier.stamp) if earlier and earlier.summary else None
+        key = held and _key(version, campaign, held.summary)
+        held = held if key in step.cache.entries and key in files else None
+        if isinstance(campaign.rows, File):
+            here = bool(held and held.stamp == campaign.rows.stamp())
+        else:
+            # A table of many campaigns is in this process already, and Dask's workers have no database URL.
+            here = not isinstance(campaign.rows, Query) or bool(config.settings.dask_address)
+        return Job(campaign.name, partial(_read, version, campaign, previous, held), here)
+
+    def read(campaigns: Sequence[Campaign]) -> Iterator[tuple[str, Summary]]:
+        for done, (key, reading, rows) in step.run([job(campaign) for campaign in campaigns]):
+            step.keys[done.campaign], stamps[done.campaign] = key, reading.stamp
+            if rows:
+                step.put(key, rows, done.campaign)
+            yield done.campaign, reading.summary
+
+    admission = admit(campaigns, last, read)
+    for name, problem in admission.problems.items():
+        step.fail(name, problem)
+    entries = (
+        Listed(
+            **{key: getattr(one, key) for key in ("name", "definition", "options", "source", "origin")},
+            summary=admission.in_force.get(one.name),
+            stamp=stamps[one.name] if one.name in step.keys else None,
+        )
+        for one in campaigns
+    )
+    step.facts = {
+        "settings": config.settings.model_dump(mode="json"),
+        "campaigns": [entry.model_dump_json(exclude_defaults=True) for entry in entries],
+        "stamp": stamp,
+    }
+
+
+def _key(version: str, campaign: Campaign, summary: Summary) -> str:
+    return digest(version, campaign.name, campaign.reading_hash, summary.data_hash)
+
+
+def _read(
+    version: str, campaign: Campaign, previous: Summary | None, held: Reading | None, files: ArtifactStore
+) -> tuple[str, Reading, Rows]:
+    reading = read_campaign(campaign, previous, held)
+    summary, key = reading.summary, _key(version, campaign, reading.summary)
+    if (loaded := reading.loaded) is None:
+        return key, reading, {}
+    files.put(key, loaded.customers)
+    shared = summary.model_dump(include=set(RAW_CAMPAIGNS.names))
+    shared |= {"n_covariates": loaded.customers.covariates.shape[1], "notes": " ".join(loaded.notes) or None}
+    counts = pd.DataFrame(
+        shared | own.model_dump() | {"outcome": name} for name, own in summary.outcomes.items()
+    )
+    return key, replace(reading, loaded=None), {RAW_CAMPAIGNS: counts, CAMPAIGN_COLUMNS: loaded.columns}

@@ -1,1 +1,0 @@
-"""The work behind each asset: read, call the statistics, write. Nothing here knows of Dagster."""
