@@ -117,6 +117,7 @@ class Entry(Defaults):
     url_env: Text = Field(
         default="RNNM_DATABASE_URL", description="The environment variable with the database URL."
     )
+    timeout_seconds: float = Field(default=300, gt=0, le=86_400, description="How long the query may take.")
     campaign_column: Text | None = Field(default=None, description="A campaign per value of this column.")
 
     @property

@@ -127,7 +127,8 @@ def _by_source(home: Home, entry: Entry, config: Config) -> list[_Found]:
         )
     else:
         name = entry.name or ""
-        rows = Query(entry.sql or "", entry.url_env, f"the query for {quote(name or entry.campaign_column)}")
+        label = f"the query for {quote(name or entry.campaign_column)}"
+        rows = Query(entry.sql or "", entry.url_env, label, entry.timeout_seconds)
     if not entry.campaign_column:
         return [_Found(name, entry, rows.label, rows)]
     definition, _ = config.resolve(entry)

@@ -52,11 +52,12 @@ class Query:
     sql: str
     url_env: str
     label: str
+    timeout_seconds: float
 
     def open(self, definition: Definition) -> Table:
         from rnnm_dagster.inputs.sql import run_query
 
-        return run_query(self.sql, self.url_env, self.label)
+        return run_query(self.sql, self.url_env, self.label, self.timeout_seconds)
 
 
 @dataclass(frozen=True)

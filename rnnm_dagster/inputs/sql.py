@@ -1,9 +1,14 @@
 """A query as a table. The database's URL is read from the environment, and appears in no message."""
 
+import math
 import os
 import re
 from collections.abc import Sequence
+from concurrent.futures import Future
+from contextvars import copy_context
 from pathlib import Path
+from threading import Thread
+from time import monotonic
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -24,18 +29,54 @@ _CONNECT_SECONDS = 20
 _Piece: TypeAlias = pa.Array | Sequence[Any]
 
 
-def run_query(query: str, url_env: str, label: str) -> Table:
-    """Run the query in a transaction that is never committed, and read-only where the database allows."""
+def run_query(query: str, url_env: str, label: str, seconds: float) -> Table:
+    """The query's rows, if they all arrive within `seconds`.
+
+    Drivers have no common way to stop a query, so it runs on a thread that can be left behind.
+    """
+    deadline = monotonic() + seconds
+    answer: Future[Table] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(_run(query, url_env, label, deadline))
+        except BaseException as error:
+            answer.set_exception(error)
+
+    thread = Thread(target=copy_context().run, args=(run,), name="rnnm-query", daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if not answer.done() or (answer.exception() and monotonic() >= deadline):
+        raise InputError(
+            f"{label} did not finish within {seconds:g} seconds. "
+            "Check whether a table is locked, or raise timeout_seconds."
+        )
+    return answer.result()
+
+
+def _restrict(connection: sa.Connection, deadline: float) -> None:
+    """Where the database allows: read-only, and stopping by itself at the deadline."""
+    milliseconds = max(1, math.ceil(1000 * (deadline - monotonic())))
+    connection.execution_options(postgresql_readonly=True)
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
+    elif connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA query_only = ON")
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {milliseconds}")
+        connection.connection.set_progress_handler(lambda: monotonic() > deadline, 1_000_000)
+
+
+def _run(query: str, url_env: str, label: str, deadline: float) -> Table:
+    """Run the query in a transaction that is never committed."""
     url = _url(url_env, label)
     connected = False
     try:
         timeout = {"connect_timeout": _CONNECT_SECONDS} if url.get_backend_name() == "postgresql" else {}
         with sa.create_engine(url, poolclass=sa.NullPool, connect_args=timeout).connect() as connection:
             connected = True
-            if url.get_backend_name() == "sqlite":
-                connection.exec_driver_sql("PRAGMA query_only = ON")
-            connection.execution_options(stream_results=True, no_parameters=True, postgresql_readonly=True)
-            return _collect(connection.exec_driver_sql(query.strip().rstrip(";")), label)
+            _restrict(connection, deadline)
+            connection.execution_options(stream_results=True, no_parameters=True)
+            return _collect(connection.exec_driver_sql(query.strip().rstrip(";")), label, deadline)
     except (InputError, MemoryError):
         raise
     except (ImportError, sa.exc.NoSuchModuleError):
@@ -83,13 +124,15 @@ def _without_secrets(message: str, url: sa.URL) -> str:
     return line.rstrip(".")[:300]
 
 
-def _collect(result: sa.CursorResult[Any], label: str) -> Table:
+def _collect(result: sa.CursorResult[Any], label: str, deadline: float) -> Table:
     if not result.returns_rows:
         raise InputError(f"{label}: the statement returns no table. Write a SELECT with a row per customer.")
     names = list(result.keys())
     pieces: list[list[_Piece]] = [[] for _ in names]
     count = 0
     for batch in result.partitions(max(1, _BATCH_VALUES // max(1, len(names)))):
+        if monotonic() > deadline:
+            raise TimeoutError
         count += len(batch)
         limits.check_size(label, count, len(names))
         for column, values in zip(pieces, zip(*batch, strict=True), strict=True):
@@ -102,6 +145,8 @@ def _pack(values: Sequence[Any]) -> _Piece:
         return values
     try:
         packed = pa.array(values)
+    except MemoryError:
+        raise
     except (pa.ArrowException, OverflowError, TypeError):
         return values
     if isinstance(packed.type, pa.BaseExtensionType):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 import traceback
 
 import pandas as pd
@@ -132,3 +133,46 @@ def test_postgres_types_and_errors(database, query, table, monkeypatch):
     with pytest.raises(InputError, match="cannot connect") as caught:
         load_customers(campaign)
     assert not any(secret in str(caught.value) for secret in ("stranger", "hush", stranger.host))
+
+
+def assert_times_out(query, text):
+    before = set(threading.enumerate())
+    with pytest.raises(InputError, match=r'"a" did not finish within 0.5 seconds.*timeout_seconds'):
+        load_customers(query(text, timeout_seconds=0.5)[0])
+    for thread in set(threading.enumerate()) - before:
+        thread.join(20)
+        assert not thread.is_alive()
+
+
+def test_a_locked_table_fails_in_time_and_is_read_once_released(database, query, assert_is_table):
+    text = "SELECT * FROM rnnm_customers ORDER BY id"
+    with database.connect() as holder:
+        holder.exec_driver_sql(
+            "BEGIN EXCLUSIVE" if database.name == "sqlite" else "LOCK TABLE rnnm_customers"
+        )
+        assert_times_out(query, text)
+    assert_is_table(load_customers(query(text)[0]).customers)
+
+
+def test_an_endless_query_is_stopped(database, query):
+    assert_times_out(
+        query, "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT max(i) FROM n"
+    )
+
+
+def test_a_driver_that_cannot_be_stopped_is_left_behind(database, query):
+    released = threading.Event()
+
+    def hang(*arguments):
+        released.wait(30)
+
+    sa.event.listen(sa.Engine, "before_cursor_execute", hang)
+    try:
+        with pytest.raises(InputError, match="did not finish"):
+            load_customers(query("SELECT * FROM rnnm_customers", timeout_seconds=0.2)[0])
+    finally:
+        released.set()
+        for thread in threading.enumerate():
+            if thread.name == "rnnm-query":
+                thread.join(20)
+        sa.event.remove(sa.Engine, "before_cursor_execute", hang)
