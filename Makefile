@@ -26,7 +26,7 @@ test-lowest: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -e . 'pytest>=8.3' 'hypothesis>=6.120'
 	$(LOWEST)/bin/rnnm demo --home $(LOWEST)/demo --campaigns 4 --holdouts 3 --customers 4000
-	$(LOWEST)/bin/pytest -q tests/inputs tests/cli/test_estimate.py
+	$(LOWEST)/bin/pytest -q tests/config tests/inputs tests/cli/test_estimate.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

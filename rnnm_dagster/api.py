@@ -8,12 +8,12 @@ import pandas as pd
 
 from .customers import Customers
 from .inputs.loading import customers_from_frame
-from .inputs.wording import showing_values
 from .matching import stages
 from .matching.comparison import Match
 from .matching.options import Options
 from .matching.result import Estimate
 from .matching.sample import prepare
+from .messages import showing_values
 
 Progress = Callable[[int, int], None]
 

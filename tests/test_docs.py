@@ -10,9 +10,9 @@ from markdown_it import MarkdownIt
 from typer.main import get_command
 
 from rnnm_dagster.cli import app
+from rnnm_dagster.config.document import parse
+from rnnm_dagster.config.schema import Config, load_config
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.config import Config, load_config
-from rnnm_dagster.inputs.document import parse
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "data" / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -11,7 +11,7 @@ import typer
 from rnnm_dagster.cli import estimate, homes, outputs, refresh, ui
 from rnnm_dagster.cli.terminal import complain
 from rnnm_dagster.errors import RnnmError
-from rnnm_dagster.inputs.wording import showing_values
+from rnnm_dagster.messages import showing_values
 
 # Rich tracebacks are off because they can print local variables, and so customer rows.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

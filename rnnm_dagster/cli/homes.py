@@ -25,8 +25,9 @@ def init(
     home_folder: HomeFolder = None,
 ) -> None:
     """Start a campaigns.yaml, for you to confirm."""
-    from rnnm_dagster.inputs.config import json_schema
-    from rnnm_dagster.inputs.draft import SCHEMA_FILE, STARTER, draft_config
+    from rnnm_dagster.config.draft import SCHEMA_FILE, STARTER
+    from rnnm_dagster.config.schema import json_schema
+    from rnnm_dagster.inputs.survey import draft_from_file
     from rnnm_dagster.simulation.demo import DEMO_FOLDER, is_untouched_demo, remove_demo
 
     home = Home.find(home_folder)
@@ -37,7 +38,7 @@ def init(
         )
     if replaces_demo and file and file.resolve().is_relative_to(home.root / DEMO_FOLDER):
         raise RnnmError(f"{file} is part of the demo, which this would replace. Choose another --home.")
-    text = draft_config(file, home) if file else STARTER
+    text = draft_from_file(file, home) if file else STARTER
     if replaces_demo:
         with only_server(home):
             remove_demo(home)
@@ -64,7 +65,7 @@ def validate(
     """Report every problem in a home, and how each column was understood."""
     from rnnm_dagster.cli.progress import steps
     from rnnm_dagster.inputs.validation import validate_home
-    from rnnm_dagster.inputs.wording import counted
+    from rnnm_dagster.messages import counted
 
     home = Home.find(home_folder)
     step = "Reading campaigns"
@@ -100,7 +101,7 @@ def _last_good(home: Home) -> "LastGood | None":
 
 def _show_columns(validation: "Validation", every_column: bool) -> None:
     """Campaigns whose columns were read alike share a table, with their missing values added up."""
-    from rnnm_dagster.inputs.wording import listing
+    from rnnm_dagster.messages import listing
 
     alike = defaultdict(list)
     for campaign in validation.campaigns:
@@ -141,7 +142,7 @@ def _show_campaigns(validation: "Validation") -> None:
 
 def _show_unused(validation: "Validation", every_column: bool) -> None:
     """A row per column, with its widest gap in any campaign."""
-    from rnnm_dagster.inputs.wording import listing
+    from rnnm_dagster.messages import listing
 
     gaps: dict[str, dict[str, float]] = defaultdict(dict)
     for campaign in validation.campaigns:

@@ -66,7 +66,7 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Say which campaigns should get the next holdouts, how large, and at what cost."""
-    from rnnm_dagster.inputs.wording import listing, quote
+    from rnnm_dagster.messages import listing, quote
 
     tables = _published(Home.find(home_folder))
     ranks = tables["holdout_plan"]

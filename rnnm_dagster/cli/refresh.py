@@ -85,7 +85,7 @@ def demo(
 
 def _run(home: Home) -> "RefreshResult":
     from rnnm_dagster.cli.progress import steps
-    from rnnm_dagster.inputs.config import load_config
+    from rnnm_dagster.config.schema import load_config
 
     # Before Dagster loads or makes a folder, so that a mistyped home or key costs nothing.
     load_config(home)

@@ -31,7 +31,7 @@ def ui(
     ] = False,
 ) -> None:
     """Start the Dagster UI, and the daemon that runs the daily schedule."""
-    from rnnm_dagster.inputs.config import load_config
+    from rnnm_dagster.config.schema import load_config
 
     home = Home.find(home_folder)
     load_config(home)

@@ -1,1 +1,1 @@
-"""Reading campaigns.yaml, and turning the files and queries that it names into typed customers."""
+"""A home's campaigns and lift tests: found, read into typed customers, and admitted or refused."""

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from rnnm_dagster.config.schema import Config
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
+from rnnm_dagster.inputs.assembly.summary import Summary
 from rnnm_dagster.inputs.attributes import attribute_problems
 from rnnm_dagster.inputs.campaign import Campaign, Defined
-from rnnm_dagster.inputs.config import Config
 from rnnm_dagster.inputs.lift_tests import load_lift_tests, no_lift_tests, still_possible
 from rnnm_dagster.inputs.loading import no_holdout_column
-from rnnm_dagster.inputs.paths import lift_test_files
-from rnnm_dagster.inputs.summary import Summary
+from rnnm_dagster.inputs.sources.paths import lift_test_files
 
 
 @dataclass(frozen=True)

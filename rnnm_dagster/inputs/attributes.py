@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from rnnm_dagster.inputs.campaign import Campaign
-from rnnm_dagster.inputs.wording import listing, quote
+from rnnm_dagster.messages import listing, quote
 
 _EVERYWHERE = "Set it for every campaign, or give it a value in defaults."
 _ALIKE = "Use numbers throughout, or labels throughout."

@@ -5,8 +5,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from rnnm_dagster.inputs.definition import Definition
-from rnnm_dagster.inputs.sources import Source
+from rnnm_dagster.config.definition import Definition
+from rnnm_dagster.inputs.sources.kinds import Source
 from rnnm_dagster.matching.options import Options
 
 _NOT_ABOUT_READING = {

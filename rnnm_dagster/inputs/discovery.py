@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rnnm_dagster.config.definition import Definition, Entry
+from rnnm_dagster.config.schema import Config, validated
+from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
+from rnnm_dagster.inputs.assembly.roles import Header
 from rnnm_dagster.inputs.campaign import Campaign, HoldoutColumn
-from rnnm_dagster.inputs.cells import as_text
-from rnnm_dagster.inputs.config import Config, validated
-from rnnm_dagster.inputs.definition import Definition, Entry
-from rnnm_dagster.inputs.files import stem_of
-from rnnm_dagster.inputs.paths import label_of, lift_test_files, matching_files, named_files, path_of
-from rnnm_dagster.inputs.roles import Header
-from rnnm_dagster.inputs.settings import Settings
-from rnnm_dagster.inputs.sources import File, Query, Share, Source, Unreadable, split
-from rnnm_dagster.inputs.wording import Cell, InputProblems, counted, did_you_mean, fold, legible, quote
+from rnnm_dagster.inputs.parsing.cells import as_text
+from rnnm_dagster.inputs.sources.files import stem_of
+from rnnm_dagster.inputs.sources.kinds import File, Query, Share, Source, Unreadable, split
+from rnnm_dagster.inputs.sources.paths import label_of, lift_test_files, matching_files, named_files, path_of
 from rnnm_dagster.matching.levels import RARE_BELOW
 from rnnm_dagster.matching.options import Options
+from rnnm_dagster.messages import Cell, InputProblems, counted, did_you_mean, fold, legible, quote
 
 # As for the level of a category: a label that fewer customers share may be one customer's own.
 _FEWEST_CUSTOMERS = RARE_BELOW

@@ -2,7 +2,7 @@
 
 import math
 
-from rnnm_dagster.inputs.summary import Summary
+from rnnm_dagster.inputs.assembly.summary import Summary
 
 _ERRORS = 3.0
 # The test's group is not quite the campaign's, and may have done this many times as much.

@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from rnnm_dagster.config.definition import Spelling
+from rnnm_dagster.config.schema import Config
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
+from rnnm_dagster.inputs.assembly.roles import Header
+from rnnm_dagster.inputs.assembly.summary import Summary
 from rnnm_dagster.inputs.campaign import Defined
-from rnnm_dagster.inputs.cells import as_text
-from rnnm_dagster.inputs.config import Config
-from rnnm_dagster.inputs.definition import Spelling
 from rnnm_dagster.inputs.effects import from_relative, impossibility
-from rnnm_dagster.inputs.files import open_file
-from rnnm_dagster.inputs.paths import lift_test_files
-from rnnm_dagster.inputs.reader import Reader
-from rnnm_dagster.inputs.roles import Header
-from rnnm_dagster.inputs.summary import Summary
-from rnnm_dagster.inputs.table import Request, Table
-from rnnm_dagster.inputs.wording import Problems, did_you_mean, fold, listing, quote
+from rnnm_dagster.inputs.parsing.cells import as_text
+from rnnm_dagster.inputs.parsing.reader import Reader
+from rnnm_dagster.inputs.parsing.table import Request, SourceTable
+from rnnm_dagster.inputs.sources.files import open_file
+from rnnm_dagster.inputs.sources.paths import lift_test_files
+from rnnm_dagster.messages import Problems, did_you_mean, fold, listing, quote
 
 _REQUIRED = ("campaign", "outcome", "effect", "se", "estimand")
 _FIGURES = ("effect", "se", "exposure_rate")
@@ -71,7 +71,7 @@ def still_possible(tests: pd.DataFrame, summaries: Mapping[str, Summary]) -> pd.
 
 
 def _read(
-    table: Table,
+    table: SourceTable,
     spelling: Spelling,
     campaigns: Mapping[str, Defined],
     summaries: Mapping[str, Summary],

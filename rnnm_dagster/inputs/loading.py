@@ -5,15 +5,15 @@ from typing import Any
 
 import pandas as pd
 
+from rnnm_dagster.config.definition import Definition
+from rnnm_dagster.config.schema import validated
 from rnnm_dagster.customers import Customers
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.inputs.assembly import Assembly, Loaded
+from rnnm_dagster.inputs.assembly.customers import Assembly, Loaded
 from rnnm_dagster.inputs.campaign import Campaign, HoldoutColumn
-from rnnm_dagster.inputs.cells import from_series
-from rnnm_dagster.inputs.config import validated
-from rnnm_dagster.inputs.definition import Definition
-from rnnm_dagster.inputs.table import Rows, Table
-from rnnm_dagster.inputs.wording import did_you_mean, fold, quote
+from rnnm_dagster.inputs.parsing.cells import from_series
+from rnnm_dagster.inputs.parsing.table import Rows, SourceTable
+from rnnm_dagster.messages import did_you_mean, fold, quote
 
 Names = Hashable | Iterable[Hashable]
 
@@ -23,7 +23,7 @@ def load_customers(campaign: Campaign) -> Loaded:
     return examine(campaign, campaign.rows.open(campaign.definition)).finish()
 
 
-def examine(campaign: Campaign, table: Table) -> Assembly:
+def examine(campaign: Campaign, table: SourceTable) -> Assembly:
     """The columns that can be read, and the problems of the rest."""
     assembly = Assembly(table, campaign.definition)
     present = set(map(fold, table.names))
@@ -42,7 +42,7 @@ def examine(campaign: Campaign, table: Table) -> Assembly:
     return assembly
 
 
-def holdout_hint(campaign: Campaign, table: Table) -> str | None:
+def holdout_hint(campaign: Campaign, table: SourceTable) -> str | None:
     """None unless the table lacks the campaign's holdout column. Then the nearest name's sentence, or ""."""
     holdout = campaign.holdout_column
     if holdout is None or fold(holdout.name) in map(fold, table.names):
@@ -89,7 +89,7 @@ def customers_from_frame(
         raise InputError(f"The frame has no column {quote(definition.holdout)} (holdout).")
     series = [column for _, column in frame.items()]
     rows = Rows(len(frame), lambda position: from_series(series[position]), lambda row: f"position {row:,}")
-    table = Table("The frame", [str(name) for name in frame.columns], lambda positions: rows)
+    table = SourceTable("The frame", [str(name) for name in frame.columns], lambda positions: rows)
     return Assembly(table, definition).finish().customers
 
 

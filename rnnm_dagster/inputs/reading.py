@@ -9,15 +9,15 @@ import pandas as pd
 
 from rnnm_dagster.customers import Customers
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.inputs.assembly import Assembly, Loaded
+from rnnm_dagster.inputs.assembly.customers import Assembly, Loaded
+from rnnm_dagster.inputs.assembly.losses import refuse_losses
+from rnnm_dagster.inputs.assembly.roles import assign_roles
+from rnnm_dagster.inputs.assembly.summary import Summary, summarise
 from rnnm_dagster.inputs.campaign import Campaign
 from rnnm_dagster.inputs.loading import examine, holdout_hint
-from rnnm_dagster.inputs.losses import refuse_losses
-from rnnm_dagster.inputs.roles import assign_roles
-from rnnm_dagster.inputs.sources import File
-from rnnm_dagster.inputs.summary import Summary, summarise
-from rnnm_dagster.inputs.table import Table
-from rnnm_dagster.inputs.wording import Problems
+from rnnm_dagster.inputs.parsing.table import SourceTable
+from rnnm_dagster.inputs.sources.kinds import File
+from rnnm_dagster.messages import Problems
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def read_campaign(
     campaign: Campaign,
     previous: Summary | None = None,
     held: Reading | None = None,
-    look: Callable[[Table, Assembly], None] | None = None,
+    look: Callable[[SourceTable, Assembly], None] | None = None,
 ) -> Reading:
     """Read, type and check the campaign's rows. The hash is of the very rows that come back.
 
@@ -62,7 +62,7 @@ def _load(
     campaign: Campaign,
     file_hash: str | None,
     previous: Summary | None,
-    look: Callable[[Table, Assembly], None] | None,
+    look: Callable[[SourceTable, Assembly], None] | None,
 ) -> tuple[Summary, Loaded]:
     table = campaign.rows.open(campaign.definition)
     assembly = examine(campaign, table)

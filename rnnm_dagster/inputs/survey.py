@@ -1,41 +1,23 @@
 """A first look at a table's columns, before anything is known of their roles."""
 
-import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from rnnm_dagster.config.definition import Spelling
+from rnnm_dagster.config.draft import draft_config
+from rnnm_dagster.config.guesses import FLAG, NUMBER, UNCLEAR, Seen, tokenise
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.inputs.definition import Spelling
-from rnnm_dagster.inputs.files import open_file
-from rnnm_dagster.inputs.labels import read_ids
-from rnnm_dagster.inputs.reader import Reader
-from rnnm_dagster.inputs.table import Request
-from rnnm_dagster.inputs.wording import counted, fold
+from rnnm_dagster.home import Home
+from rnnm_dagster.inputs.parsing.labels import read_ids
+from rnnm_dagster.inputs.parsing.reader import Reader
+from rnnm_dagster.inputs.parsing.table import Request
+from rnnm_dagster.inputs.sources.files import open_file, stem_of
+from rnnm_dagster.inputs.sources.paths import label_of
+from rnnm_dagster.messages import counted
 
-FLAG, NUMBER, UNCLEAR = "yes/no", "number", "`rnnm validate` will ask about it"
 _MOST_ARMS = 10
-
-
-@dataclass(frozen=True)
-class Seen:
-    """tokens: the name, as lower-case words. levels: its values, if they are few enough to be arms."""
-
-    position: int
-    name: str
-    tokens: str
-    kind: str
-    levels: tuple[str, ...] = ()
-    all_different: bool = False
-
-    def says(self, pattern: str) -> bool:
-        return re.search(pattern, self.tokens) is not None
-
-
-def tokenise(text: str) -> str:
-    return re.sub(r"[\W_]+", " ", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))).strip()
 
 
 class Survey:
@@ -75,3 +57,9 @@ class Survey:
             return Seen(*named, FLAG)
         coded = len(distinct) <= _MOST_ARMS and (distinct % 1 == 0).all()
         return Seen(*named, NUMBER, tuple(str(int(code)) for code in sorted(distinct)) if coded else ())
+
+
+def draft_from_file(path: Path, home: Home) -> str:
+    """The text of a first campaigns.yaml for this file."""
+    survey = Survey(path)
+    return draft_config(label_of(home, path.resolve()), stem_of(path), survey.columns, survey.repeats)

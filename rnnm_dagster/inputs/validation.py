@@ -6,18 +6,18 @@ from functools import partial
 
 import pandas as pd
 
+from rnnm_dagster.config.schema import read_config
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.admission import LastGood, admit, admit_lift_tests
-from rnnm_dagster.inputs.assembly import Assembly, describe
+from rnnm_dagster.inputs.assembly.customers import Assembly, describe
+from rnnm_dagster.inputs.assembly.summary import Summary
+from rnnm_dagster.inputs.assembly.unused import unused_gaps
 from rnnm_dagster.inputs.campaign import Campaign
-from rnnm_dagster.inputs.config import read_config
 from rnnm_dagster.inputs.discovery import find_campaigns
+from rnnm_dagster.inputs.parsing.table import SourceTable
 from rnnm_dagster.inputs.reading import read_campaign
-from rnnm_dagster.inputs.summary import Summary
-from rnnm_dagster.inputs.table import Table
-from rnnm_dagster.inputs.unused import unused_gaps
-from rnnm_dagster.inputs.wording import InputProblems, Problems, if_shown
+from rnnm_dagster.messages import InputProblems, Problems, if_shown
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _read(
 ) -> Iterator[tuple[str, Summary]]:
     """Fills in `reports`."""
 
-    def look(campaign: Campaign, table: Table, assembly: Assembly) -> None:
+    def look(campaign: Campaign, table: SourceTable, assembly: Assembly) -> None:
         report = replace(reports[campaign.name], notes=assembly.notes, columns=describe(assembly.read))
         if arms := assembly.arms:
             treated = arms.treated if arms.holdout is None else arms.treated[~arms.holdout]

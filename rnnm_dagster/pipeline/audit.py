@@ -10,8 +10,8 @@ from rnnm_dagster.calibration.experiment import experiment_of
 from rnnm_dagster.customers import Customers
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.wording import did_you_mean, listing, quote
 from rnnm_dagster.matching import stages
+from rnnm_dagster.messages import did_you_mean, listing, quote
 from rnnm_dagster.pipeline import tasks
 from rnnm_dagster.warehouse.artifact_store import ArtifactStore
 from rnnm_dagster.warehouse.results import read_results

@@ -9,9 +9,9 @@ from urllib.request import Request, urlopen
 
 import dagster as dg
 
+from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.settings import Settings
 from rnnm_dagster.pipeline.ingestion import home_stamp
 from rnnm_dagster.pipeline.partitions import PARTITIONS
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import dagster as dg
 
+from rnnm_dagster.config.schema import read_config
+from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.config import read_config
-from rnnm_dagster.inputs.settings import Settings
 from rnnm_dagster.pipeline import metadata
 from rnnm_dagster.pipeline.asset import Asset
 from rnnm_dagster.pipeline.assets import ASSETS

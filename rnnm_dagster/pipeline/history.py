@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from rnnm_dagster.inputs.settings import Settings
+from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.pipeline.step import Step
 from rnnm_dagster.warehouse.cache import digest, now
 from rnnm_dagster.warehouse.publish import linked_refresh

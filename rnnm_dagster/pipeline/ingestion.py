@@ -9,16 +9,16 @@ from typing import Any
 import pandas as pd
 from pydantic import BaseModel
 
+from rnnm_dagster.config.definition import Definition
+from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.admission import LastGood, admit
+from rnnm_dagster.inputs.assembly.summary import Summary
 from rnnm_dagster.inputs.campaign import Campaign
-from rnnm_dagster.inputs.config import load_config
-from rnnm_dagster.inputs.definition import Definition
 from rnnm_dagster.inputs.discovery import find_campaigns, watched_files
 from rnnm_dagster.inputs.reading import Reading, read_campaign
-from rnnm_dagster.inputs.sources import File, Query
-from rnnm_dagster.inputs.summary import Summary
+from rnnm_dagster.inputs.sources.kinds import File, Query
 from rnnm_dagster.matching.options import Options
 from rnnm_dagster.pipeline.step import Job, Step
 from rnnm_dagster.warehouse.artifact_store import ArtifactStore

@@ -2,9 +2,9 @@
 
 import dagster as dg
 
+from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.config import load_config
-from rnnm_dagster.inputs.wording import showing_values
+from rnnm_dagster.messages import showing_values
 from rnnm_dagster.pipeline.automation import ALL_PARTITIONS
 from rnnm_dagster.pipeline.factory import JOB, Naming, build_definitions
 from rnnm_dagster.pipeline.instance import open_instance

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from rnnm_dagster.checks import Check
-from rnnm_dagster.inputs.settings import Settings
-from rnnm_dagster.inputs.wording import listing
+from rnnm_dagster.config.settings import Settings
+from rnnm_dagster.messages import listing
 from rnnm_dagster.warehouse.cache import Rows
 from rnnm_dagster.warehouse.tables import calibration, decisions
 

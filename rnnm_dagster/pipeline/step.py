@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from rnnm_dagster.inputs.settings import Settings
+from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.pipeline.asset import Asset
 from rnnm_dagster.pipeline.progress import Progress
 from rnnm_dagster.pipeline.resources import Warehouse

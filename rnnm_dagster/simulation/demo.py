@@ -11,10 +11,10 @@ from typing import Any
 
 import pandas as pd
 
+from rnnm_dagster.config.schema import Config
 from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.config import Config
-from rnnm_dagster.inputs.paths import lift_test_files
+from rnnm_dagster.inputs.sources.paths import lift_test_files
 from rnnm_dagster.simulation.portfolio import write_portfolio
 
 # Not campaigns/, where a pattern of the user's could later take simulated files for real ones.

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rnnm_dagster.errors import InputError, RnnmError
-from rnnm_dagster.inputs.wording import HIDDEN
+from rnnm_dagster.messages import HIDDEN
 
 # DuckDB, Arrow and SQLite pass on the system's words, not its error number.
 _NO_ROOM = ("No space left on device", "Disk quota exceeded", "File too large", "database or disk is full")

@@ -5,7 +5,7 @@ import pytest
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.discovery import campaign_for_file
 from rnnm_dagster.inputs.loading import load_customers
-from rnnm_dagster.inputs.wording import showing_values
+from rnnm_dagster.messages import showing_values
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.inputs.config import load_config
 from rnnm_dagster.inputs.discovery import find_campaigns, watched_files
 from rnnm_dagster.inputs.formats import delimited
 from rnnm_dagster.inputs.loading import load_customers

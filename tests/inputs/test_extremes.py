@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.inputs import sql
-from rnnm_dagster.inputs.cells import from_arrow
-from rnnm_dagster.inputs.config import load_config
 from rnnm_dagster.inputs.discovery import find_campaigns
-from rnnm_dagster.inputs.labels import read_ids
 from rnnm_dagster.inputs.loading import customers_from_frame, load_customers
+from rnnm_dagster.inputs.parsing.cells import from_arrow
+from rnnm_dagster.inputs.parsing.labels import read_ids
+from rnnm_dagster.inputs.sources import sql
 
 MOMENTS = [datetime(9999, 12, 31), datetime(1, 1, 1), datetime(2024, 3, 25), None]
 DAYS = [moment and moment.date() for moment in MOMENTS]

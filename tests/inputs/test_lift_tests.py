@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.inputs.config import load_config
 from rnnm_dagster.inputs.discovery import find_campaigns
 from rnnm_dagster.inputs.lift_tests import load_lift_tests
 from rnnm_dagster.inputs.reading import read_campaign

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rnnm_dagster.inputs.draft import STARTER, draft_config
+from rnnm_dagster.config.draft import STARTER
+from rnnm_dagster.inputs.survey import draft_from_file
 from rnnm_dagster.inputs.validation import validate_home
 
 TOP = 'defaults: {id: id, treatment: t, outcomes: y, covariates: "pre_*"}\ncampaigns:\n'
@@ -103,7 +104,7 @@ def test_the_starter_works_once_a_file_arrives(make_home, table):
 
 def drafted(make_home, frame):
     home = make_home("", {"spring.csv": frame})
-    text = draft_config(home.root / "spring.csv", home)
+    text = draft_from_file(home.root / "spring.csv", home)
     return text, validate_home(make_home(text))
 
 

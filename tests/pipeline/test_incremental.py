@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from rnnm_dagster.inputs import sources
+from rnnm_dagster.inputs.sources import kinds as sources
 from rnnm_dagster.pipeline.assets import matching
 
 MONEY = ("campaign_money", "increments", "portfolio_totals")

@@ -10,7 +10,7 @@ import pytest
 from rnnm_dagster import estimate
 from rnnm_dagster.cli import main
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.inputs.wording import Cell, did_you_mean, listing, quote
+from rnnm_dagster.messages import Cell, did_you_mean, listing, quote
 
 EMAIL, CARD = "ada.byron@example.com", "4111111111111111"
 

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from rnnm_dagster.cli import app
-from rnnm_dagster.inputs import sql
+from rnnm_dagster.inputs.sources import sql
 from rnnm_dagster.pipeline import audit
 
 TESTS = "campaign,outcome,effect,se,estimand\n"

@@ -1,8 +1,8 @@
 import pytest
 
+from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
-from rnnm_dagster.inputs.config import load_config
 from rnnm_dagster.simulation.demo import is_untouched_demo, write_demo
 
 

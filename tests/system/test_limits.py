@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from rnnm_dagster.inputs import limits
+from rnnm_dagster import limits
 
 pytestmark = pytest.mark.system
 CAP = 1_500_000_000

@@ -17,13 +17,20 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
+from rnnm_dagster import limits
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.inputs import limits
-from rnnm_dagster.inputs.cells import from_arrow, to_numpy
-from rnnm_dagster.inputs.header import SEARCHED_ROWS, BlankFile, expected_in, find_header, tidy, title_note
-from rnnm_dagster.inputs.table import Request, Rows, Table
-from rnnm_dagster.inputs.text import decode, encoding_note, encoding_of
-from rnnm_dagster.inputs.wording import counted
+from rnnm_dagster.inputs.parsing.cells import from_arrow, to_numpy
+from rnnm_dagster.inputs.parsing.header import (
+    SEARCHED_ROWS,
+    BlankFile,
+    expected_in,
+    find_header,
+    tidy,
+    title_note,
+)
+from rnnm_dagster.inputs.parsing.table import Request, Rows, SourceTable
+from rnnm_dagster.messages import counted
+from rnnm_dagster.text import decode, encoding_note, encoding_of
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
 _SEPARATORS = ",;\t|"
@@ -42,7 +49,7 @@ class _Layout:
     score: tuple[float, ...]
 
 
-def open_table(path: Path, request: Request) -> Table:
+def open_table(path: Path, request: Request) -> SourceTable:
     label = request.label
     data = _unpack(path, label)
     encoding = request.encoding or encoding_of(data)
@@ -55,7 +62,7 @@ def open_table(path: Path, request: Request) -> Table:
     read = partial(_read, data, layout, label=label)
     may_be_cut = not data.endswith((b"\n", b"\r"))
     notes = (*encoding_note(encoding, guessed=not request.encoding), *title_note(layout.above))
-    return Table(label, tidy(layout.names), read, notes, may_be_cut)
+    return SourceTable(label, tidy(layout.names), read, notes, may_be_cut)
 
 
 def _unpack(path: Path, label: str) -> bytes:

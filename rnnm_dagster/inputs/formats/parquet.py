@@ -8,16 +8,16 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rnnm_dagster import limits
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.inputs import limits
-from rnnm_dagster.inputs.cells import Cells, from_arrow
-from rnnm_dagster.inputs.header import tidy
-from rnnm_dagster.inputs.table import Request, Rows, Table
+from rnnm_dagster.inputs.parsing.cells import Cells, from_arrow
+from rnnm_dagster.inputs.parsing.header import tidy
+from rnnm_dagster.inputs.parsing.table import Request, Rows, SourceTable
 
 SUFFIXES = (".parquet", ".pq")
 
 
-def open_table(path: Path, request: Request) -> Table:
+def open_table(path: Path, request: Request) -> SourceTable:
     @contextmanager
     def opened(footer: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
         try:
@@ -46,4 +46,4 @@ def open_table(path: Path, request: Request) -> Table:
         limits.check_size(request.label, footer.num_rows, len(positions))
         return Rows(footer.num_rows, column)
 
-    return Table(request.label, tidy(names), read)
+    return SourceTable(request.label, tidy(names), read)

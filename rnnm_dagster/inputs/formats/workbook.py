@@ -8,18 +8,18 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
+from rnnm_dagster import limits
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.inputs import limits
-from rnnm_dagster.inputs.cells import Cells, from_values
-from rnnm_dagster.inputs.header import SEARCHED_ROWS, expected_in, find_header, tidy, title_note
-from rnnm_dagster.inputs.table import Request, Rows, Table
-from rnnm_dagster.inputs.wording import fold, listing, quote
+from rnnm_dagster.inputs.parsing.cells import Cells, from_values
+from rnnm_dagster.inputs.parsing.header import SEARCHED_ROWS, expected_in, find_header, tidy, title_note
+from rnnm_dagster.inputs.parsing.table import Request, Rows, SourceTable
+from rnnm_dagster.messages import fold, listing, quote
 
 SUFFIXES = (".xlsx", ".xlsm")
 _SHEET_ROWS = 1_048_576
 
 
-def open_table(path: Path, request: Request) -> Table:
+def open_table(path: Path, request: Request) -> SourceTable:
     label = request.label
     try:
         with zipfile.ZipFile(path) as archive:
@@ -47,7 +47,7 @@ def open_table(path: Path, request: Request) -> Table:
     def read(positions: Sequence[int]) -> Rows:
         return Rows(len(numbers), column, lambda row: f"row {numbers[row] + 1:,}")
 
-    return Table(
+    return SourceTable(
         label, tidy(head[header]), read, (f"Read the sheet {quote(name)}.", *title_note(head[:header]))
     )
 

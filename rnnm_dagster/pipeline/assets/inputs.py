@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.inputs.admission import admit_lift_tests
-from rnnm_dagster.inputs.config import load_config
 from rnnm_dagster.pipeline import ingestion, tasks
 from rnnm_dagster.pipeline.asset import asset
 from rnnm_dagster.pipeline.step import Step

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from rnnm_dagster.inputs.wording import listing
+from rnnm_dagster.messages import listing
 from rnnm_dagster.pipeline import tasks
 from rnnm_dagster.pipeline.asset import asset
 from rnnm_dagster.pipeline.assets.inputs import campaigns, raw_campaigns

@@ -1,0 +1,1 @@
+"""campaigns.yaml: its schema, its defaults and a first draft. Nothing here reads customers."""
