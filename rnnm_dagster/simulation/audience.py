@@ -15,7 +15,7 @@ Scores = NDArray[np.floating]
 
 
 @dataclass(frozen=True)
-class Audience:
+class Population:
     """Covariates, and two functions of them on arbitrary scales.
 
     warmth: how likely a customer is to buy unprompted.
@@ -27,7 +27,7 @@ class Audience:
     rating: Scores
 
 
-def mixed(customers: int, covariates: int, rng: np.random.Generator) -> Audience:
+def mixed(customers: int, covariates: int, rng: np.random.Generator) -> Population:
     """A customer table as a shop has it: counts, money, flags, categories, a date and missing values.
 
     The first eight covariates are named ones; any more are numbers that matter less and less.
@@ -60,14 +60,14 @@ def mixed(customers: int, covariates: int, rng: np.random.Generator) -> Audience
     for extra in range(1, covariates - len(terms) + 1):
         values = 0.4 * loyalty + rng.standard_normal(customers)
         terms.append((f"score_{extra}", values, 0.2 * values / extra, 0.15 * values / extra))
-    return Audience(
+    return Population(
         pd.DataFrame({f"pre_{name}": values for name, values, _, _ in terms}),
         np.asarray(sum(term for _, _, term, _ in terms)),
         np.asarray(sum(term for _, _, _, term in terms)),
     )
 
 
-def wide(customers: int, covariates: int, rng: np.random.Generator) -> Audience:
+def wide(customers: int, covariates: int, rng: np.random.Generator) -> Population:
     """Correlated binary flags, as in the campaign of Li, Vlassis, Kawale and Fu (2016), a byte each.
 
     Each flag follows one of eight interests, which share a common level of activity.
@@ -95,7 +95,7 @@ def wide(customers: int, covariates: int, rng: np.random.Generator) -> Audience:
             warmth += np.float32(on_warmth[column]) * flag
             rating += np.float32(on_rating[column]) * flag
     names = [f"pre_{column:03d}" for column in range(covariates)]
-    return Audience(pd.DataFrame(flags, columns=names, copy=False), warmth, rating)
+    return Population(pd.DataFrame(flags, columns=names, copy=False), warmth, rating)
 
 
-DESIGNS: dict[str, Callable[[int, int, np.random.Generator], Audience]] = {"mixed": mixed, "wide": wide}
+DESIGNS: dict[str, Callable[[int, int, np.random.Generator], Population]] = {"mixed": mixed, "wide": wide}
