@@ -14,13 +14,20 @@ import typer
 
 from rnnm_dagster.cli.arguments import HomeFolder
 from rnnm_dagster.cli.terminal import note, say
-from rnnm_dagster.errors import RnnmError
+from rnnm_dagster.errors import InputError, RnnmError
 from rnnm_dagster.home import Home
 
 # Dagster's UI has no log-in, so it is never offered to the network.
 _HOST = "127.0.0.1"
 _GRACE_SECONDS = 15
 _LOG = "ui.log"
+# Runs a package's command in this interpreter, since its script need not be on PATH.
+_SCRIPT = """\
+import sys
+from importlib.metadata import entry_points
+del sys.argv[0]
+sys.exit(entry_points(group="console_scripts")[sys.argv[0]].load()())
+"""
 
 
 def ui(
@@ -34,7 +41,12 @@ def ui(
     from rnnm_dagster.config.schema import load_config
 
     home = Home.find(home_folder)
-    load_config(home)
+    try:
+        load_config(home)
+    except InputError as error:
+        if not (home.config.exists() or home.output.exists()):
+            raise  # Most likely a mistyped --home.
+        note(f"{error}\nEvery run will fail until that is mended.")
     with only_server(home):
         _refuse_taken(port)
         note("Starting Dagster")
@@ -78,8 +90,8 @@ def _serve(home: Home, port: int, log: IO[bytes] | None) -> None:
         log_level,
     ]
     commands = {
-        "webserver": ["dagster_webserver", "--host", _HOST, "--port", str(port), *shared],
-        "daemon": ["dagster._daemon", "run", *shared],
+        "webserver": ["dagster-webserver", "--host", _HOST, "--port", str(port), *shared],
+        "daemon": ["dagster-daemon", "run", *shared],
     }
     stops: list[int] = []
     for stop in signal.valid_signals():
@@ -91,7 +103,11 @@ def _serve(home: Home, port: int, log: IO[bytes] | None) -> None:
         # Dagster imports from its working folder and reads a .env there, so that is not the user's.
         servers = {
             name: subprocess.Popen(
-                [sys.executable, "-m", *command], env=environment, cwd=instance, stdout=log, stderr=log
+                [sys.executable, "-c", _SCRIPT, *command],
+                env=environment,
+                cwd=instance,
+                stdout=log,
+                stderr=log,
             )
             for name, command in commands.items()
         }

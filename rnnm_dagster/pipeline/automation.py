@@ -1,16 +1,15 @@
-"""What starts a refresh without being asked, and what tells somebody when one fails."""
+"""What starts a refresh without being asked."""
 
 import json
 import os
-from html import escape
-from http.client import HTTPException
-from typing import Any
-from urllib.request import Request, urlopen
+from contextlib import suppress
+from pathlib import Path
 
 import dagster as dg
 
+from rnnm_dagster.config.schema import read_config
 from rnnm_dagster.config.settings import Settings
-from rnnm_dagster.errors import RnnmError
+from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 from rnnm_dagster.pipeline.ingestion import home_stamp
 from rnnm_dagster.pipeline.partitions import PARTITIONS
@@ -19,18 +18,47 @@ ALL_PARTITIONS = {
     "dagster/asset_partition_range_start": PARTITIONS[0],
     "dagster/asset_partition_range_end": PARTITIONS[-1],
 }
-ALERT_URL = "RNNM_ALERT_URL"
+_AT_LOAD = {"schedule", "timezone", "sensor", "freshness_hours"}
 
 
-def build_schedule(name: str, job: str, cron: str, timezone: str) -> dg.ScheduleDefinition:
+def settings_at_load(home: Home) -> tuple[Settings, str | None]:
+    """The settings that definitions are built from, and a warning if campaigns.yaml could not give them all.
+
+    The UI must load whatever state the file is in, and a slip in it must not move the schedule.
+    """
+    saved, given = home.output / "schedule.json", {}
+    with suppress(InputError):
+        config, document = read_config(home)
+        given = config.settings.model_dump(include=_AT_LOAD, exclude_unset=True)
+        document.problems.stop_if_any()
+        with suppress(OSError):  # Whoever loads the definitions may not be able to write to the home.
+            _save(saved, json.dumps(given))
+        return config.settings, None
+    try:
+        last, origin = json.loads(saved.read_bytes()), "its last good values"
+    except (OSError, ValueError):
+        last, origin = {}, "the defaults"
+    warning = f"campaigns.yaml has errors, so the schedule falls back on {origin}. Runs will say why."
+    return Settings.model_validate(last | given), warning
+
+
+def _save(path: Path, text: str) -> None:
+    if not path.exists() or path.read_bytes() != text.encode():
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+
+
+def build_schedule(name: str, job: str, settings: Settings, warning: str | None) -> dg.ScheduleDefinition:
     return dg.ScheduleDefinition(
         name=name,
         job_name=job,
-        cron_schedule=cron,
-        execution_timezone=timezone,
+        cron_schedule=settings.schedule,
+        execution_timezone=settings.timezone,
         execution_fn=lambda _: dg.RunRequest(tags=ALL_PARTITIONS),
         default_status=dg.DefaultScheduleStatus.RUNNING,
-        description="Refreshes whatever has changed, and publishes.",
+        description=warning or "Refreshes whatever has changed, and publishes.",
     )
 
 
@@ -51,41 +79,3 @@ def build_file_sensor(name: str, job: str, home: Home, settings: Settings) -> dg
         )
 
     return files_changed
-
-
-def build_alert_sensor(name: str, job: str) -> dg.SensorDefinition:
-    status = dg.DefaultSensorStatus.RUNNING if os.environ.get(ALERT_URL) else dg.DefaultSensorStatus.STOPPED
-
-    @dg.run_failure_sensor(name=name, default_status=status, monitor_all_code_locations=True)
-    def alert(context: dg.RunFailureSensorContext) -> None:
-        """Posts {"text": ...} to the webhook in RNNM_ALERT_URL when a run of the job fails."""
-        if context.dagster_run.job_name == job:
-            post_alert(failure_text(context.instance, context.dagster_run.run_id))
-
-    return alert
-
-
-def failure_text(instance: dg.DagsterInstance, run_id: str) -> str:
-    """Our own messages only: a library's might quote data."""
-    causes = []
-    kinds = {dg.DagsterEventType.STEP_FAILURE}
-    for entry in instance.all_logs(run_id, of_type=kinds):
-        data: Any = entry.get_dagster_event().event_specific_data
-        if failure := getattr(data, "user_failure_data", None):
-            causes.append(failure.description)
-    lines = [f"The rnnm-dagster refresh {run_id[:8]} failed.", *(causes[:10] or ["See the run in Dagster."])]
-    # Chat tools read <, > and & as markup.
-    return escape("\n".join(lines), quote=False)
-
-
-def post_alert(text: str) -> None:
-    try:
-        body = json.dumps({"text": text}).encode()
-        urlopen(
-            Request(os.environ[ALERT_URL], body, {"Content-Type": "application/json"}), timeout=20
-        ).close()
-    except (KeyError, ValueError, OSError, HTTPException) as error:
-        # A webhook's address is its password, and some of these errors quote it.
-        raise RnnmError(
-            f"The alert could not be posted ({type(error).__name__}). Check {ALERT_URL}."
-        ) from None

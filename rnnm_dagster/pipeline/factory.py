@@ -10,14 +10,13 @@ from typing import Any
 
 import dagster as dg
 
-from rnnm_dagster.config.schema import read_config
 from rnnm_dagster.config.settings import Settings
-from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 from rnnm_dagster.pipeline import metadata
+from rnnm_dagster.pipeline.alerts import build_alert_sensor
 from rnnm_dagster.pipeline.asset import Asset
 from rnnm_dagster.pipeline.assets import ASSETS
-from rnnm_dagster.pipeline.automation import build_alert_sensor, build_file_sensor, build_schedule
+from rnnm_dagster.pipeline.automation import build_file_sensor, build_schedule, settings_at_load
 from rnnm_dagster.pipeline.checks import CHECKS, AssetCheck
 from rnnm_dagster.pipeline.lineage import describe_columns
 from rnnm_dagster.pipeline.resources import warehouse_resource
@@ -61,7 +60,7 @@ def build_definitions(
     naming = Naming(
         tuple(key_prefix.split("/") if isinstance(key_prefix, str) and key_prefix else key_prefix)
     )
-    settings = _settings(home)
+    settings, warning = settings_at_load(home)
     feeding = {campaign: _keys(given) for campaign, given in (upstream or {}).items()}
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # About backfill policies.
         assets = [_define_asset(asset, naming, settings, {} if asset.deps else feeding) for asset in ASSETS]
@@ -72,17 +71,16 @@ def build_definitions(
         executor_def=dg.in_process_executor,
         description="Measure whatever has changed, calibrate, and publish results.duckdb and the report.",
     )
-    cron = settings.schedule
     return dg.Definitions(
         assets=assets,
         asset_checks=[_define_checks(list(own), naming) for _, own in groupby(CHECKS, lambda one: one.asset)],
         jobs=[job],
-        schedules=[build_schedule(naming.name("daily_refresh"), name, cron, settings.timezone)]
-        if cron
+        schedules=[build_schedule(naming.name("daily_refresh"), name, settings, warning)]
+        if settings.schedule
         else [],
         sensors=[
             build_file_sensor(naming.name("files_changed"), name, home, settings),
-            build_alert_sensor(naming.name("alert_on_failure"), name),
+            build_alert_sensor(naming.name("alert_on_failure"), name, {one.key for one in assets}),
         ],
         resources={naming.resource: warehouse_resource(home)},
     )
@@ -156,14 +154,6 @@ def _define_checks(checks: Sequence[AssetCheck], naming: Naming) -> dg.AssetChec
         yield from results
 
     return evaluate
-
-
-def _settings(home: Home) -> Settings:
-    """The UI must load whatever state campaigns.yaml is in. The next run says what is wrong with it."""
-    try:
-        return read_config(home)[0].settings
-    except InputError:
-        return Settings.model_validate({})
 
 
 def _keys(given: Upstream | Iterable[Upstream]) -> list[dg.AssetKey]:

@@ -6,10 +6,13 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import psutil
 
@@ -41,6 +44,39 @@ def eventually(condition, what, seconds=420):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+@contextmanager
+def webhook():
+    """Stands in for a chat tool. It answers with its `refusals` first, where None is no answer at all."""
+    hook = SimpleNamespace(delivered=[], refusals=[])
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]
+            if not hook.refusals:
+                hook.delivered.append(text)
+                self.answer(200)
+            elif status := hook.refusals.pop(0):
+                self.answer(status)
+            else:
+                self.rfile.read()
+
+        def do_GET(self):
+            self.answer(200)
+
+        def answer(self, status):
+            self.send_response(status)
+            self.send_header("Location", "/sign-in")
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        hook.url = f"http://127.0.0.1:{server.server_port}/hook"
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield hook
+        finally:
+            server.shutdown()
 
 
 def alive(processes):
