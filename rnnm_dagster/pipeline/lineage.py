@@ -17,7 +17,8 @@ _ASSETS = {asset.name: asset for asset in ASSETS}
 def sources(column: str) -> tuple[str, ...]:
     """The "table.column" names that a column is computed from.
 
-    Those that it declares; else those of its name in the assets read; else all that its table declares.
+    Those that it declares; else those of its name in the assets read; else all that its table declares
+    for columns that are not mere copies.
     """
     table, name = column.split(".")
     asset, columns = _ASSETS[table], TABLES[table].columns
@@ -26,7 +27,9 @@ def sources(column: str) -> tuple[str, ...]:
     namesakes = tuple(f"{dep.name}.{name}" for dep in asset.deps if name in dep.table.names)
     if namesakes and name not in ("reason", "name", "verdict", "stage"):
         return namesakes[:1] if name in asset.table.key else namesakes
-    return tuple(dict.fromkeys(source for one in columns for source in one.sources))
+    pairs = [(one.name, source) for one in columns for source in one.sources]
+    computed = [source for own, source in pairs if not source.endswith(f".{own}")]
+    return tuple(dict.fromkeys(computed or [source for _, source in pairs]))
 
 
 def describe_columns(asset: Asset, key: Callable[[str], dg.AssetKey]) -> dict[str, Any]:
