@@ -48,8 +48,9 @@ def describe_columns(asset: Asset, key: Callable[[str], dg.AssetKey]) -> dict[st
         for name, found in origins.items()
     }
     figures = [one.name for one in table.columns if one.sources]
+    seen: set[str] = set()
     trees = "\n\n".join(
-        "\n".join(_tree(f"{table.name}.{name}", set())) for name in figures or table.names[-1:]
+        "\n".join(_tree(f"{table.name}.{name}", seen)) for name in figures or table.names[-1:]
     )
     return described | {
         "dagster/column_lineage": dg.TableColumnLineage(deps),
