@@ -14,17 +14,8 @@ from rnnm_dagster.pipeline.alerts import ALERT_URL
 from rnnm_dagster.pipeline.automation import ALL_PARTITIONS
 from rnnm_dagster.pipeline.factory import build_definitions
 from rnnm_dagster.pipeline.instance import close_killed_runs
+from tests.pipeline.runs import failure, run
 from tests.system.harness import webhook
-
-
-def run(site, *assets, instance=None, **keys):
-    job = build_definitions(site.root).resolve_job_def("refresh")
-    selection = [dg.AssetKey(name) for name in assets] or None
-    return job.execute_in_process(instance=instance, asset_selection=selection, raise_on_error=False, **keys)
-
-
-def failure(result):
-    return result.get_step_failure_events()[0].step_failure_data.user_failure_data.description
 
 
 @pytest.fixture

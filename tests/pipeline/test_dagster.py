@@ -10,16 +10,7 @@ from rnnm_dagster.pipeline.factory import build_definitions
 from rnnm_dagster.pipeline.instance import open_instance
 from rnnm_dagster.pipeline.step import Step
 from rnnm_dagster.warehouse.tables.catalogue import CACHED, PUBLISHED
-
-
-def run(site, *assets, instance=None, **keys):
-    job = build_definitions(site.root).resolve_job_def("refresh")
-    selection = [dg.AssetKey(name) for name in assets] or None
-    return job.execute_in_process(instance=instance, asset_selection=selection, raise_on_error=False, **keys)
-
-
-def failure(result):
-    return result.get_step_failure_events()[0].step_failure_data.user_failure_data.description
+from tests.pipeline.runs import failure, run
 
 
 def test_every_published_table_is_a_described_asset(empty):
