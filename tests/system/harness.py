@@ -121,13 +121,13 @@ class Server:
             run for run in runs["runsOrError"]["results"][::-1] if not statuses or run["status"] in statuses
         ]
 
-    def backfill_result(self):
-        """Nothing until it has ended."""
+    def ended_backfills(self):
+        """The id and status of each."""
         answer = self.ask(
-            "{ partitionBackfillsOrError { ... on PartitionBackfills { results { status } } } }"
+            "{ partitionBackfillsOrError { ... on PartitionBackfills { results { id status } } } }"
         )
-        statuses = [backfill["status"] for backfill in answer["partitionBackfillsOrError"]["results"]]
-        return next((status for status in statuses if status != "REQUESTED"), None)
+        backfills = answer["partitionBackfillsOrError"]["results"]
+        return {(one["id"], one["status"]) for one in backfills if one["status"].startswith("COMPLETED")}
 
     def assert_all_materialised(self, home):
         assets = self.assets()

@@ -35,12 +35,8 @@ def test_materialize_all_fails_on_a_bad_campaign_and_the_ui_shows_the_way_out(ho
     pd.read_parquet(path).rename(columns={"exposed": "sent"}).to_parquet(path)
     with webhook() as hook, ui(home, hook) as server:
         hook.refusals += [429, 302]
-        page.goto(f"{server.url}/asset-groups")
-        page.get_by_role("button", name="Materialize all").click()
-        page.get_by_role("button", name="All", exact=True).click()
-        page.get_by_role("button", name="Launch backfill").click()
         assert_private(server, home)
-        assert eventually(server.backfill_result, "the backfill to end") == "COMPLETED_FAILED"
+        assert materialize_all(server, page) == "COMPLETED_FAILED"
         page.goto(f"{server.url}/runs")
         page.get_by_role("tab", name="Failed").click()
         page.wait_for_url("**FAILURE**")
@@ -54,7 +50,7 @@ def test_materialize_all_fails_on_a_bad_campaign_and_the_ui_shows_the_way_out(ho
         assert_reruns_say_what_to_run(server, page, failed["id"])
         eventually(lambda: len(hook.delivered) == 3, "an alert for each re-execution")
         assert all(WHAT_TO_RUN in text.splitlines()[0] for text in hook.delivered[1:])
-        run(*RNNM, "refresh", "--home", home.root)
+        assert materialize_all(server, page) == "COMPLETED_SUCCESS"
         server.assert_all_materialised(home)
         assert_readable(server, page, tmp_path)
         assert [text.split()[3] for text in hook.delivered] == [
@@ -97,6 +93,16 @@ def test_dagster_dev_shows_the_demo(tmp_path):
         server.assert_all_materialised(Home(tmp_path / "demo"))
 
 
+def materialize_all(server, page):
+    earlier = server.ended_backfills()
+    page.goto(f"{server.url}/asset-groups")
+    page.get_by_role("button", name="Materialize all").click()
+    page.get_by_role("button", name="All", exact=True).click()
+    page.get_by_role("button", name="Launch backfill").click()
+    (ended,) = eventually(lambda: server.ended_backfills() - earlier, "the backfill to end")
+    return ended[1]
+
+
 def assert_private(server, home):
     pids = {process.pid for process in server.family()}
     sockets = [
@@ -112,6 +118,7 @@ def assert_reruns_say_what_to_run(server, page, run_id):
         page.goto(f"{server.url}/runs/{run_id}")
         page.get_by_role("button", name="Re-execute all").locator("xpath=following::button[1]").click()
         page.get_by_role("menuitem", name=choice).click()
+        page.get_by_role("button", name="Confirm").click()
         page.wait_for_url(lambda url: run_id not in url)
         page.get_by_text("Failure: The home's files have changed").first.wait_for()
     before = len(server.runs("SUCCESS"))
