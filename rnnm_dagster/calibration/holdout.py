@@ -14,7 +14,7 @@ from rnnm_dagster.customers import Customers
 
 COLUMNS = [
     *("outcome", "design", "holdout_att", "holdout_se", "holdout_cov", "exposure_rate"),
-    *("n_holdout", "n_exposed", "treated_mean", "holdout_fault", "matched_fault"),
+    *("n_holdout", "n_exposed", "exposed_mean", "holdout_fault", "matched_fault"),
 ]
 
 
@@ -35,7 +35,7 @@ def holdout_lift(
     holdout_att, holdout_se: the effect on the exposed; empty where the data give none.
     holdout_cov: the covariance with the observational estimate; 0 without its contributions.
     exposure_rate: outside the holdout. n_holdout: the control arm's size.
-    n_exposed: the exposed whom it describes, which leaves out strata with no control. treated_mean: theirs.
+    n_exposed: the exposed whom it describes, which leaves out strata with no control. exposed_mean: theirs.
     holdout_fault: why the result must not be used; empty if it is sound.
     matched_fault: why the matched estimate must not be used either.
     """
@@ -55,7 +55,7 @@ def holdout_lift(
             "exposure_rate": (customers.treated & eligible).sum() / max(eligible.sum(), 1),
             "n_holdout": int(groups.second.sum()),
             "n_exposed": int(exposed.sum()),
-            "treated_mean": values[exposed].mean() if exposed.any() else np.nan,
+            "exposed_mean": values[exposed].mean() if exposed.any() else np.nan,
             "matched_fault": objection(check for check in checks if check.name == POST_CAMPAIGN),
         }
         lack = _lack(groups, values, customers, outcome)

@@ -47,14 +47,14 @@ def model_inputs(
     rows = (
         matched.rename(columns={"att": "obs_att", "se": "obs_se"})
         .merge(counts, on=_KEY, suffixes=("", "_all"))
-        .merge(holdouts, on=_KEY, how="left", suffixes=("", "_tested"))
+        .merge(holdouts, on=_KEY, how="left")
         .merge(campaigns[["campaign", "attributes"]], on="campaign")
     )
     # Where a sound experiment stands alone, the lift describes its exposed customers, matched or not.
     tested = rows["holdout_att"].notna() & rows["holdout_fault"].isna()
     rows["n_treated"] = rows["n_treated"].mask(tested, rows["n_exposed"].fillna(rows["n_treated_all"]))
     rows["treated_mean"] = rows["treated_mean"].mask(
-        tested, rows["treated_mean_tested"].fillna(rows["treated_mean_all"])
+        tested, rows["exposed_mean"].fillna(rows["treated_mean_all"])
     )
     # The bias model takes all campaigns at once, so none may reach it with figures that it would refuse.
     certain = pd.Series("The outcome leaves no error to measure.", rows.index).mask(rows["obs_se"] > 0)

@@ -40,7 +40,7 @@ EXPERIMENTS = Table(
         count(
             "n_exposed", "The exposed whom it describes. Empty for a lift test.", "raw_campaigns.n_treated"
         ),
-        number("treated_mean", "The outcome's mean among them.", "raw_campaigns.treated_mean"),
+        number("exposed_mean", "The outcome's mean among them.", "raw_campaigns.treated_mean"),
         text("holdout_fault", "Why it must not be used, if it is unsound."),
         text("matched_fault", "Why the matched effect must not be used either."),
     ),
