@@ -20,6 +20,8 @@ _RATE_RATIO, _COUNT_RATIO = 30, 10
 _STRAYS = 0.005
 _NEAR_COPY, _COPY = 0.98, 0.9995
 _CLEAR_Z = 3
+# An earlier value of the outcome: how far its spread may differ, and the least share of moves each way.
+_SAME_SPREAD, _EACH_WAY = 0.1, 0.05
 _FEWEST_BUYERS = 50
 _FEWEST_CANCELLED = 5
 _ADVICE = (
@@ -104,8 +106,32 @@ def _follows(x: NDArray, y: NDArray) -> bool:
     return bool(abs(plain) > _NEAR_COPY and abs(np.mean(_standardised(x) * _standardised(y))) > _NEAR_COPY)
 
 
-def _copies(x: NDArray, y: NDArray, treated: NDArray) -> bool:
-    """A copy knows of the treatment only through the outcome. Last month's revenue knows more, or less."""
+def _drifts(x: NDArray, y: NDArray, slack: float) -> bool:
+    """The same quantity, moved both ways. Tax or refunds move it one way, and rounding keeps its order."""
+    up, down = np.count_nonzero(y > x + slack), np.count_nonzero(y < x - slack)
+    if min(up, down) < max(_TELLING_COUNT, _EACH_WAY * (up + down)) or _same_zeros(x, y != 0):
+        return False
+    reordered = np.diff(x[np.lexsort((x, y))]).min() < -slack
+    return bool(reordered and abs(x.std() / y.std() - 1) < _SAME_SPREAD)
+
+
+def _misfit(source: NDArray, result: NDArray, treated: NDArray) -> float:
+    """In standard errors, how far `result` is from a line in `source` and the treatment, plus noise."""
+    ranks = np.searchsorted(np.sort(source), source, side="right") / len(source)
+    line = np.column_stack([np.ones(len(source)), source, treated])
+    both = np.column_stack([result, np.log(ranks)])
+    noise, bend = (both - line @ np.linalg.lstsq(line, both)[0]).T
+    return float(abs(noise @ bend) / (np.linalg.norm(noise * bend) or 1))
+
+
+def _copies(x: NDArray, y: NDArray, treated: NDArray, slack: float) -> bool:
+    """A copy knows of the treatment only through the outcome. Last month's revenue knows more, or less.
+
+    A small effect hides that difference. So a column that drifts is a copy only if it is also the one with
+    the noise: skewed amounts give a straight line from the source to the result, and a bent one back.
+    """
+    if _drifts(x, y, slack) and not _misfit(y, x, treated) < _CLEAR_Z < _misfit(x, y, treated):
+        return False
     bought = y != 0
     x, y, treated = map(_standardised, (x, y, treated))
     signed = np.mean(x * y)
@@ -129,13 +155,13 @@ def _signs(sample: Sample, design: Design, y: NDArray, treated: NDArray) -> Iter
     centres, scales = (sample.encoding[column].to_numpy() for column in ("centre", "scale"))
     for feature, column in enumerate(design.numbers.T, count):
         x = column.astype(float) * scales[feature] + centres[feature]
-        follows = _follows(x, y)
-        if follows and _copies(x, y, treated):
+        follows, slack = _follows(x, y), 1e-5 * scales[feature]
+        if follows and _copies(x, y, treated, slack):
             yield feature, "is nearly a copy of the outcome"
         # A subscription's free users stay at zero too.
         elif not follows and _same_zeros(x, bought):
             yield feature, same_zeros
-        elif _includes(x, y, 1e-5 * scales[feature]):
+        elif _includes(x, y, slack):
             yield feature, "is never below the outcome, like a total that includes it"
         elif not (follows or bought.all()) and (_ends_abruptly(x, bought) or _ends_abruptly(-x, bought)):
             yield feature, "stops at a sharp limit for those with an outcome, like a recency that was reset"

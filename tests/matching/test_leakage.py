@@ -88,7 +88,7 @@ def test_a_fee_that_is_paid_again_or_cancelled(run, shop, churn):
     assert verdict(run, shop, fee, fee * (shop.chance > churn * (1 - 0.3 * shop.t))).passed
 
 
-@pytest.mark.parametrize("effect", [2, -1])
+@pytest.mark.parametrize("effect", [2, 0.3, 0.1, 0, -1])
 def test_a_subscription_is_measured(run, shop, effect):
     plan = np.exp(4 + 0.7 * shop.warmth)
     found = run(
@@ -96,6 +96,20 @@ def test_a_subscription_is_measured(run, shop, effect):
     )
     assert found.att == pytest.approx(effect, abs=0.3)
     assert found.withheld is None
+
+
+SAME_UNIT = {
+    "rounded": lambda y, s: y.round(),
+    "less refunds": lambda y, s: y * np.where(s.chance < 0.05, 0.9, 1),
+    "with shipping": lambda y, s: y + s.rng.choice([0, 1, 2], ROWS),
+    "measured again": lambda y, s: y + s.rng.normal(0, 3, ROWS),
+}
+
+
+@pytest.mark.parametrize("name", SAME_UNIT)
+def test_a_copy_of_a_subscriptions_revenue(run, shop, name):
+    y = np.exp(4 + 0.7 * shop.warmth) + 5 * shop.t
+    assert "nearly a copy" in verdict(run, shop, SAME_UNIT[name](y, shop), y).verdict
 
 
 def test_naming_a_column_as_the_placebo_vouches_for_it(run, shop):
