@@ -3,6 +3,7 @@
 from rnnm_dagster.errors import InputError
 
 ROWS = 10_000_000
+LOG_ROWS = 200_000_000
 COVARIATES = 5_000
 LEVELS = 100_000
 COLUMNS = 20_000

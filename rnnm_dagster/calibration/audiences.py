@@ -57,7 +57,7 @@ def audience_of(customers: Customers) -> Audience | None:
     if "id" not in customers.labels:
         return None
     ids = hash_ids(customers.labels["id"])
-    return Audience(np.sort(ids[customers.treated]), sample_arms(customers, ids))
+    return Audience(np.unique(ids[customers.treated]), sample_arms(customers, ids))
 
 
 def hash_ids(ids: pd.Series) -> Hashes:

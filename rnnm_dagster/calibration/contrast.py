@@ -26,7 +26,9 @@ class Contrast:
     contributions: Floats
 
 
-def contrast(groups: Groups, values: Floats, exposed: Mask, baseline: Floats | None = None) -> Contrast:
+def contrast(
+    groups: Groups, values: Floats, exposed: Mask | Floats, baseline: Floats | None = None
+) -> Contrast:
     """`baseline` is a cross-fitted prediction of the outcome, which narrows the error."""
     weights = groups.weights / (groups.weights @ exposed)
     adjustment = _adjustment(groups, values, baseline)

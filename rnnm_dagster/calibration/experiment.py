@@ -94,6 +94,9 @@ def experiment_of(customers: Customers) -> Experiment | None:
             return None
         design, held = "randomised", ~treated if customers.control_arm is None else customers.control_arm
     exact, cluster = _codes(customers.exact), _codes(customers.labels.filter(["cluster"]))
+    if customers.holdout_of_audience:
+        audience = Groups.within(treated & ~held, held, exact, cluster)
+        return Experiment("audience", audience, audience)
     assigned = Groups.within(~held, held, exact, cluster)
     if ghost is None or not (ghost & held).any():
         return Experiment(design, assigned, assigned)

@@ -31,7 +31,7 @@ def holdout_lift(
     checks: from `holdout_checks`. baselines: by outcome, a cross-fitted prediction of it for every customer,
     which narrows the error. contributions: by outcome, the observational estimate's, per customer.
 
-    design: `itt` (intent-to-treat over the gap in exposure), `ghost` or `randomised`.
+    design: `itt` (intent-to-treat over the gap in exposure), `ghost`, `audience` or `randomised`.
     holdout_att, holdout_se: the effect on the exposed; empty where the data give none.
     holdout_cov: the covariance with the observational estimate; 0 without its contributions.
     exposure_rate: outside the holdout. n_holdout: the control arm's size.
@@ -60,7 +60,7 @@ def holdout_lift(
         }
         lack = _lack(groups, values, customers, outcome)
         if not lack:
-            found = contrast(groups, values, customers.treated, (baselines or {}).get(outcome))
+            found = contrast(groups, values, customers.dose, (baselines or {}).get(outcome))
             matched = (contributions or {}).get(outcome, np.zeros(len(values)))
             covariance = groups.by_cluster(found.contributions) @ groups.by_cluster(matched)
             row |= {"holdout_att": found.att, "holdout_se": found.se, "holdout_cov": covariance}
@@ -81,7 +81,7 @@ def holdout_mismatch(n_matched: int, n_exposed: int) -> str | None:
 def _lack(groups: Groups, values: Floats, customers: Customers, outcome: str) -> str | None:
     if min(groups.units()) < 2 or not (customers.treated & groups.first).any():
         return "No one was exposed, or an arm of the experiment has under two customers or clusters."
-    if groups.weights @ customers.treated < 1e-9:
+    if groups.weights @ customers.dose < 1e-9:
         return "The holdout was exposed as much as the other customers."
     if np.ptp(values[groups.both]) == 0:
         return f'"{outcome}" is the same for every customer in the experiment.'

@@ -40,7 +40,7 @@ def holdout_checks(customers: Customers, *, planned_share: float | None = None) 
     gaps = {"imbalance": _Imbalance.of(customers, assigned)}
     checks.append(gaps["imbalance"].check("imbalance", f"The {control} and the other customers"))
     if experiment.design != "randomised" or customers.control_arm is not None:
-        checks.append(_exposed_members(compared, customers.treated))
+        checks.append(_exposed_members(compared, customers.dose > 0.5))
     if experiment.design == "ghost" and compared.first.any():
         rates = compared.second.sum() / assigned.second.sum(), compared.first.sum() / assigned.first.sum()
         finding = "Ghost ads mark {:.1%} of the holdout, and {:.1%} of the others were exposed".format(*rates)
@@ -108,6 +108,7 @@ def _post_campaign(customers: Customers, experiment: Experiment, gaps: list[_Imb
     """A sound holdout also differs in any covariate that was exported after the campaign had changed it."""
     differing = sorted({column for gap in gaps for column in gap.columns})
     columns = [column for column in differing if column in customers.covariates]
+    columns = [column for column in columns if column not in customers.known_before]
     widespread = len(columns) > max(_FEW_COVARIATES, customers.covariates.shape[1] / 2)
     if not columns or widespread or _beyond_any_effect(customers, experiment.assigned, columns):
         return []

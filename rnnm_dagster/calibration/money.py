@@ -61,7 +61,8 @@ def value_campaigns(
     """Turn the lifts into money. The portfolio needs n_treated; draws is `Posterior.draws`.
 
     economics: a row per campaign, with any of cost, conversion and revenue (which outcomes those are),
-        margin and value_per_conversion (which gives revenue where no outcome does).
+        margin and value_per_conversion (which gives revenue where no outcome does), and provisional (it
+        gets no verdict, since more of its sends are still to be measured).
     overlap: the share of exposed customers who are in more than one campaign; None if unknown.
     """
     rows = portfolio.rows
@@ -93,6 +94,7 @@ def value_campaigns(
     figures.append(_ratio(cost, sure_revenue))
     table[RETURNS] = np.hstack([_quantiles(values) for values in figures])
     table["p_break_even"] = np.where(np.isnan(profit[0]), np.nan, (profit > 0).mean(axis=0))
+    table.loc[terms["provisional"], "p_break_even"] = np.nan
     judged = table[["profit_low", "profit_high", "p_break_even"]].to_numpy()
     table["verdict"] = pd.Series([_verdict(*row) for row in judged], dtype=object)
     totals = _totals(sure_conversions, sure_revenue, profit, cost, overlap)
@@ -108,6 +110,7 @@ def _read_economics(economics: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame
         given, ~given["campaign"].isin(rows["campaign"]), "it is in economics but unknown. Check its name."
     )
     terms = given.reindex(columns=["campaign", "conversion", "revenue"])
+    terms["provisional"] = given.reindex(columns=["provisional"])["provisional"].isin([True])
     for column in ("cost", "margin", "value_per_conversion"):
         terms[column] = numbers(given, column)
         refuse(given, terms[column] < 0, f"{column} must not be negative.")

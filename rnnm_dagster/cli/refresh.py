@@ -13,10 +13,13 @@ if TYPE_CHECKING:
 
 _STEPS = {
     "waiting": "Waiting for another refresh to finish",
+    "logs": "Reading the logs",
+    "log_campaigns": "Building campaigns",
     "raw_campaigns": "Reading",
     "encoded_covariates": "Encoding",
     "matching_scores": "Scoring",
     "projection_att": "Matching",
+    "lift_curve": "Following the lift",
     "median_att": "Checking the matches",
     "segment_lift": "Matching within segments",
     "experiments": "Measuring holdouts",
@@ -104,8 +107,8 @@ def _run(home: Home) -> "RefreshResult":
 
 
 def _exit_if_failed(outcome: "RefreshResult") -> None:
-    for campaign, reason in outcome.failed.items():
-        complain(f"{campaign} failed: {reason}")
+    for line in outcome.failures("{} failed: {}"):
+        complain(line)
     for problem in filter(None, [*outcome.problems, outcome.error]):
         complain(problem)
     if outcome.failed or not outcome.success:

@@ -26,6 +26,8 @@ Attribute = Annotated[float | Text, BeforeValidator(_number_or_text)]
 Kind = Literal["number", "category", "date"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Mark = Literal[".", ","]
+SameDay = Literal["before", "after"]
+WindowDays = Annotated[int, Field(ge=1, le=1000)]
 
 
 class Spelling(BaseModel):
@@ -48,6 +50,24 @@ class Spelling(BaseModel):
         except LookupError:
             raise ValueError("that is not an encoding. Use a name such as cp1251 or shift_jis") from None
         return encoding
+
+
+class Database(BaseModel):
+    """Where a query is run."""
+
+    model_config = STRICT
+
+    url_env: Text = Field(
+        default="RNNM_DATABASE_URL", description="The environment variable with the database URL."
+    )
+    timeout_seconds: float = Field(default=300, gt=0, le=86_400, description="How long the query may take.")
+
+    @field_validator("url_env")
+    @classmethod
+    def _variable(cls, name: str) -> str:
+        if not name.isidentifier():
+            raise ValueError("give the name of an environment variable, and keep the URL out of this file")
+        return name
 
 
 class Definition(Spelling):
@@ -99,13 +119,15 @@ class Definition(Spelling):
     value_per_conversion: float | None = Field(
         default=None, gt=0, description="Revenue that a conversion brings."
     )
+    window_days: WindowDays | None = Field(default=None, description="In the logs: its own window.")
+    same_day: SameDay | None = Field(default=None, description="In the logs: its own `same_day`.")
 
 
 class Defaults(Definition, Options):
     """What every campaign has unless it says otherwise."""
 
 
-class Entry(Defaults):
+class Entry(Database, Defaults):
     """One campaign, or several that are alike. With a name alone, it adds to one that another entry finds."""
 
     name: Text | None = Field(default=None, description="The campaign's name. A file's own name unless set.")
@@ -114,10 +136,6 @@ class Entry(Defaults):
     )
     files: Text | None = Field(default=None, description="A pattern: a campaign per file, named after it.")
     sql: Text | None = Field(default=None, description="A query with a row per customer.")
-    url_env: Text = Field(
-        default="RNNM_DATABASE_URL", description="The environment variable with the database URL."
-    )
-    timeout_seconds: float = Field(default=300, gt=0, le=86_400, description="How long the query may take.")
     campaign_column: Text | None = Field(default=None, description="A campaign per value of this column.")
 
     @property
@@ -130,13 +148,6 @@ class Entry(Defaults):
     @property
     def amends(self) -> bool:
         return not (self.file or self.files or self.sql)
-
-    @field_validator("url_env")
-    @classmethod
-    def _variable(cls, name: str) -> str:
-        if not name.isidentifier():
-            raise ValueError("give the name of an environment variable, and keep the URL out of this file")
-        return name
 
     @model_validator(mode="after")
     def _one_source(self) -> "Entry":

@@ -2,7 +2,8 @@
 
 import copy
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from functools import reduce
 from operator import getitem
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from rnnm_dagster.config.definition import Defaults, Definition, Entry, LiftTests, Names
 from rnnm_dagster.config.document import Document, parse
+from rnnm_dagster.config.logs import CustomerLog, EventLog, HoldoutLog, LogOutcome, Logs, SendLog
 from rnnm_dagster.config.settings import STRICT, Priors, Settings
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
@@ -24,6 +26,13 @@ _USUAL_NAMES = {
     "conversion": ("converted", "conversion", "conversions"),
     "revenue": ("revenue", "sales", "spend"),
 }
+
+# What a campaign in the logs takes from the defaults, whose other keys describe tables.
+_SHARED_WITH_LOGS = {
+    *("attributes", "cost", "conversion", "revenue", "margin", "value_per_conversion"),
+    *("holdout_share", "holdout_scope", "window_days", "same_day", *Options.model_fields),
+}
+_OWN_IN_LOGS = {*_SHARED_WITH_LOGS, "name", "outcomes", "exact", "segments"}
 
 
 class Config(BaseModel):
@@ -40,6 +49,7 @@ class Config(BaseModel):
     campaigns: tuple[Entry, ...] = Field(
         default=(), description="The campaigns, and where their customers are."
     )
+    logs: Logs | None = Field(default=None, description="Logs of sends and events, to build campaigns from.")
     retired: Names = Field(default=(), description="Campaigns to drop, although an entry finds them.")
     lift_tests: LiftTests = Field(default=LiftTests(), description="Where and how the lift tests are saved.")
 
@@ -76,6 +86,40 @@ class Config(BaseModel):
         definition = Definition(**{key: keys[key] for key in Definition.model_fields if key in keys})
         return definition, Options(**{key: keys[key] for key in Options.model_fields})
 
+    def resolve_logged(self, name: str, attributes: Mapping[str, str]) -> tuple[Definition, Options]:
+        """A campaign of the logs, with what the entry of its name adds. The error says what does not fit."""
+        assert self.logs is not None
+        own = [entry for entry in self.campaigns if entry.amends and fold(entry.name or "") == fold(name)]
+        where, outcomes = f"campaigns.yaml, {quote(name)}", {fold(one): one for one in self.logs.outcomes}
+        for key in (key for entry in own for key in sorted(entry.model_fields_set - _OWN_IN_LOGS)):
+            raise InputError(
+                f"{where}: `{key}` describes a table, and this campaign is in the logs. Remove it."
+            )
+        keys = self.defaults.model_dump(include=_SHARED_WITH_LOGS, exclude_unset=True)
+        # Keys that name the tables' columns hold for the logs only where these have such a column too.
+        keys = {
+            key: value
+            for key, value in keys.items()
+            if key not in _USUAL_NAMES or fold(value or "") in outcomes
+        }
+        covariates = self.logs.customers.covariates if self.logs.customers else ()
+        for key in ("exact", "segments"):
+            named = getattr(self.defaults, key)
+            keys[key] = [
+                one for one in named if any(fnmatchcase(fold(one), fold(other)) for other in covariates)
+            ]
+        keys = {"window_days": self.logs.window_days, "same_day": self.logs.same_day} | keys
+        keys["attributes"] = self.defaults.attributes | dict(attributes)
+        defaults = Defaults(**keys, outcomes=tuple(self.logs.outcomes))
+        definition, options = self.model_copy(update={"defaults": defaults}).resolve(*own)
+        for outcome in (one for one in definition.outcomes if one not in self.logs.outcomes):
+            raise InputError(
+                f"{where}: the logs have no outcome {quote(outcome)}, only {listing(defaults.outcomes)}."
+            )
+        for objection in self._conflicts(definition, options):
+            raise InputError(f"{where}: {objection}")
+        return definition, options
+
     def objections(self, definition: Definition, options: Options) -> Iterator[str]:
         """What is missing from a resolved definition, or at odds within it."""
         if not definition.treatment:
@@ -84,6 +128,9 @@ class Config(BaseModel):
             yield "no outcomes are set. Name the columns to measure, here or in defaults."
         if not definition.covariates and not definition.randomised:
             yield "no covariates are set. Name the columns known before the campaign, here or in defaults."
+        yield from self._conflicts(definition, options)
+
+    def _conflicts(self, definition: Definition, options: Options) -> Iterator[str]:
         for key, outcome in (("conversion", definition.conversion), ("revenue", definition.revenue)):
             if outcome and outcome not in definition.outcomes:
                 yield f"{key} is {quote(outcome)}, which is not an outcome ({listing(definition.outcomes)})."
@@ -113,7 +160,8 @@ def read_config(home: Home) -> tuple[Config, Document]:
     # Were an empty file taken as "no campaigns", one caught while being saved would remove them all.
     if not isinstance(content, dict) or not content:
         raise InputError(f"{document.label} has no settings or campaigns. `rnnm init` writes an example.")
-    if content.get("campaigns") is None and content.keys() <= Config.model_fields.keys():
+    unlisted = content.get("campaigns") is None and content.get("logs") is None
+    if unlisted and content.keys() <= Config.model_fields.keys():
         document.problems.add(f"{document.label} has no campaigns. List them, or write `campaigns: []`.")
     try:
         config = Config.model_validate(content)
@@ -143,7 +191,7 @@ def _sound_part(content: dict[str, Any]) -> Config:
             return Config.model_validate(content)
         except ValidationError as invalid:
             location = invalid.errors()[0]["loc"]
-            *path, last = location[: {"campaigns": 3, "retired": 1}.get(str(location[0]), 2)]
+            *path, last = location[: {"campaigns": 3, "retired": 1, "logs": 1}.get(str(location[0]), 2)]
             del reduce(getitem, path, content)[last]  # type: ignore[arg-type]
 
 
@@ -154,7 +202,14 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "defaults": Defaults,
     "campaigns": Entry,
     "lift_tests": LiftTests,
+    "logs": Logs,
+    "sends": SendLog,
+    "events": EventLog,
+    "customers": CustomerLog,
+    "holdouts": HoldoutLog,
+    "outcomes": LogOutcome,
 }
+_IN_LOGS = ("logs", "sends", "events", "customers", "holdouts", "outcomes")
 _SHAPES = {
     "model_type": "keys with values, such as {key: value}",
     "dict_type": "keys with values, such as {key: value}",
@@ -182,12 +237,17 @@ def _explain(error: ErrorDetails, root: type[BaseModel] = Config) -> str:
         return f"attribute {quote(keys[keys.index('attributes') + 1])} needs one number or label."
     key = keys[-1] if keys else "settings"
     if error["type"] == "extra_forbidden":
-        known = (_SECTIONS[keys[-2]] if len(keys) > 1 else root).model_fields
+        # Event logs and outcomes have names of the user's own.
+        section = _SECTIONS[keys[1 if len(keys) == 4 else -2]] if len(keys) > 1 else root
+        known = [field.alias or name for name, field in section.model_fields.items()]
         homes = [name or "the top level" for name, model in _SECTIONS.items() if key in model.model_fields]
+        homes = [name for name in homes if (name in _IN_LOGS) == (keys[0] == "logs")]
         hint = f" It belongs under {' or '.join(homes)}." if homes else did_you_mean(key, known)
         return f"unknown key {quote(key)}.{hint or ' The keys here are ' + ', '.join(known) + '.'}"
     if error["type"] == "value_error":
         return f"{key}: {error['ctx']['error']}."
+    if error["type"] in ("missing", "too_short"):
+        return f"{key} is missing. Add it."
     value = error["input"]
     found = "empty" if value in (None, "") else "nested" if isinstance(value, dict | list) else quote(value)
     wanted = _SHAPES.get(error["type"]) or error["msg"].removeprefix("Input should be ")

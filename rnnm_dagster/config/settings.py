@@ -3,10 +3,10 @@
 import re
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from typing import Literal
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from rnnm_dagster.matching.options import Options
 from rnnm_dagster.messages import did_you_mean, quote
@@ -36,6 +36,20 @@ def _can_run(cron: str) -> bool:
     return True
 
 
+def _known_zone(timezone: str) -> str:
+    try:
+        ZoneInfo(timezone)
+    except (KeyError, ValueError, OSError):
+        hint = did_you_mean(timezone, available_timezones())
+        raise ValueError(
+            f"{quote(timezone)} is not a time zone.{hint} Use a name such as UTC or Europe/London"
+        ) from None
+    return timezone
+
+
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
+
+
 class Priors(BaseModel):
     """Prior standard deviations of the bias model. One that is not set keeps the scale's default."""
 
@@ -58,7 +72,7 @@ class Settings(Options):
     schedule: str | None = Field(
         default="0 6 * * *", description="When to refresh, as cron. null turns it off."
     )
-    timezone: str = Field(default="UTC", description="The schedule's time zone, such as Europe/London.")
+    timezone: TimeZone = Field(default="UTC", description="The schedule's time zone, such as Europe/London.")
     sensor: bool = Field(default=False, description="Also refresh when a file arrives or changes.")
     freshness_hours: float = Field(
         default=26, gt=0, description="The published lift is overdue after this long."
@@ -89,15 +103,3 @@ class Settings(Options):
                 "or null for no schedule"
             )
         return schedule
-
-    @field_validator("timezone")
-    @classmethod
-    def _zone(cls, timezone: str) -> str:
-        try:
-            ZoneInfo(timezone)
-        except (KeyError, ValueError, OSError):
-            hint = did_you_mean(timezone, available_timezones())
-            raise ValueError(
-                f"{quote(timezone)} is not a time zone.{hint} Use a name such as UTC or Europe/London"
-            ) from None
-        return timezone

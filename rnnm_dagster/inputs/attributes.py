@@ -1,13 +1,31 @@
 """Whether the campaigns' attributes can go into one bias model."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from rnnm_dagster.inputs.campaign import Campaign
+from rnnm_dagster.inputs.parsing.labels import MISSING
 from rnnm_dagster.messages import listing, quote
 
 _EVERYWHERE = "Set it for every campaign, or give it a value in defaults."
 _ALIKE = "Use numbers throughout, or labels throughout."
+
+
+def with_logged_attributes(
+    campaigns: Sequence[Campaign], logged: Mapping[str, Mapping[str, str]]
+) -> list[Campaign]:
+    """A campaign appears in the logs by itself, so a label that it lacks is a level and no error."""
+    given = [one.definition.attributes for one in campaigns]
+    labels = {name: MISSING for own in given for name, value in own.items() if isinstance(value, str)}
+    shared = {name: MISSING for own in logged.values() for name in own}
+    merged = [
+        (labels if one.name in logged else shared) | own for one, own in zip(campaigns, given, strict=True)
+    ]
+    return [
+        replace(one, definition=one.definition.model_copy(update={"attributes": own}))
+        for one, own in zip(campaigns, merged, strict=True)
+    ]
 
 
 def attribute_problems(campaigns: Sequence[Campaign]) -> dict[str, str]:

@@ -1,20 +1,22 @@
 """The campaigns that a home's entries stand for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from rnnm_dagster.config.definition import Definition, Entry
+from rnnm_dagster.config.logs import ORIGIN
 from rnnm_dagster.config.schema import Config, validated
 from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.assembly.roles import Header
+from rnnm_dagster.inputs.attributes import with_logged_attributes
 from rnnm_dagster.inputs.campaign import Campaign, HoldoutColumn
 from rnnm_dagster.inputs.parsing.cells import as_text
 from rnnm_dagster.inputs.sources.files import stem_of
-from rnnm_dagster.inputs.sources.kinds import File, Query, Share, Source, Unreadable, split
+from rnnm_dagster.inputs.sources.kinds import File, InLogs, Query, Share, Source, Unreadable, split
 from rnnm_dagster.inputs.sources.paths import label_of, lift_test_files, matching_files, named_files, path_of
 from rnnm_dagster.matching.levels import RARE_BELOW
 from rnnm_dagster.matching.options import Options
@@ -22,6 +24,7 @@ from rnnm_dagster.messages import Cell, InputProblems, counted, did_you_mean, fo
 
 # As for the level of a category: a label that fewer customers share may be one customer's own.
 _FEWEST_CUSTOMERS = RARE_BELOW
+_LOGS = Entry(name=ORIGIN)
 
 
 @dataclass(frozen=True)
@@ -33,32 +36,68 @@ class _Found:
     origin: str = ""
 
 
-def find_campaigns(home: Home, config: Config, known: Mapping[str, str] | None = None) -> list[Campaign]:
+@dataclass(frozen=True)
+class Logged:
+    """The campaigns in the logs, each with its attributes, or else why the logs cannot be read."""
+
+    campaigns: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    problem: str | None = None
+
+
+def find_campaigns(
+    home: Home, config: Config, known: Mapping[str, str] | None = None, logged: Logged | None = None
+) -> list[Campaign]:
     """Every campaign that is not retired. One that cannot be read is listed too, and fails when loaded.
 
     known: the origin of each campaign at the last refresh. One whose file or rows have vanished is still
     listed while its entry stands, so a campaign that is absent from the result was removed on purpose.
     """
     found: dict[str, _Found] = {}
-    for item in _find_all(home, config, known or {}):
+    logged = logged or Logged()
+    for item in (*_find_all(home, config, known or {}), *_in_logs(config, known or {}, logged)):
         if (rival := found.get(fold(item.name))) is not None:
             reason = f"{rival.source} and {item.source} are both the campaign {quote(item.name)}. Rename one."
             item = replace(rival, rows=Unreadable(reason))
         found[fold(item.name)] = item
     amendments = {fold(entry.name or ""): entry for entry in config.campaigns if entry.amends}
     for key, entry in amendments.items():
-        if key not in found:
+        if key not in found and not logged.problem:
             name = entry.name or ""
             hint = did_you_mean(name, (item.name for item in found.values()))
             reason = f"campaigns.yaml: no entry finds {quote(name)}.{hint} Give it a file, or remove it."
             found[key] = _Found(name, entry, "campaigns.yaml", Unreadable(reason))
     retired = set(map(fold, config.retired))
     holdouts: dict[tuple[int, str], HoldoutColumn] = {}
-    return [
-        _define(item, amendments.get(key), config, holdouts)
+    campaigns = [
+        _define_logged(item, config, logged.campaigns.get(item.name, {}))
+        if item.entry is _LOGS
+        else _define(item, amendments.get(key), config, holdouts)
         for key, item in found.items()
         if key not in retired
     ]
+    return with_logged_attributes(campaigns, logged.campaigns) if config.logs else campaigns
+
+
+def _in_logs(config: Config, known: Mapping[str, str], logged: Logged) -> list[_Found]:
+    if not config.logs:
+        return []
+    source, present = config.logs.sends.file or "the query for the sends", set(map(fold, logged.campaigns))
+    found = [_Found(name, _LOGS, source, InLogs(), ORIGIN) for name in logged.campaigns]
+    for name in (name for name in known if known[name] == ORIGIN and fold(name) not in present):
+        gone = f"{source} no longer has {quote(name)}. Put it back, or list it under `retired`."
+        found.append(_Found(name, _LOGS, source, Unreadable(logged.problem or gone), ORIGIN))
+    if logged.problem and not set(map(fold, (item.name for item in found))) - set(map(fold, config.retired)):
+        found.append(_Found("the logs", _LOGS, source, Unreadable(logged.problem)))
+    return found
+
+
+def _define_logged(item: _Found, config: Config, attributes: Mapping[str, str]) -> Campaign:
+    try:
+        return Campaign(
+            item.name, *config.resolve_logged(item.name, attributes), item.source, item.rows, item.origin
+        )
+    except InputError as error:
+        return Campaign(item.name, *config.resolve(), item.source, Unreadable(str(error)), item.origin)
 
 
 def _define(

@@ -95,6 +95,7 @@ def compare(study: Study, projection: int) -> Match:
         weights = [slot_weights(study, number, projection) for number in (outcomes if apart else [0])]
     effects = [
         float(signed_shares(used, sample.n_control) @ residuals(study, outcome, used))
+        / sample.exposure_gap(outcome, used)
         for outcome, used in zip(outcomes, cycle(weights))
     ]
     att = dict(zip(sample.outcomes, effects, strict=True))

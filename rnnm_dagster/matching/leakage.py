@@ -169,7 +169,11 @@ def _signs(sample: Sample, design: Design, y: NDArray, treated: NDArray) -> Iter
 
 def check_post_treatment(sample: Sample, outcome: int, weights: NDArray, slots: NDArray) -> Check:
     """Looks for the outcome's marks in these `slots`. A placebo is declared to be from before."""
-    suspect = ~sample.encoding["covariate"].isin(list(sample.placebos)).to_numpy()[: sample.design.width]
+    suspect = (
+        ~sample.encoding["covariate"]
+        .isin([*sample.placebos, *sample.known_before])
+        .to_numpy()[: sample.design.width]
+    )
     shares = _treated_only(sample, weights) * suspect
     if shares.any():
         verdict = (

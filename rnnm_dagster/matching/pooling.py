@@ -42,5 +42,7 @@ def pool(study: Study, matches: Iterable[Match]) -> list[Pooled]:
             event_rate=float(np.mean(sample.values[outcome, : sample.size] != 0)),
             bias_sd=float(study.scores.bias_sd[outcome]),
         )
+        gap = sample.exposure_gap(outcome, weights)
+        spread = Uncertainty(spread.se / gap, spread.margin / gap, spread.contributions / gap)
         pooled.append(Pooled(float(np.median(each)), each, weights, spread))
     return pooled

@@ -7,7 +7,8 @@ from ..checks import Check
 from .sample import Sample
 from .variance import effective_size
 
-_FEWEST_CUSTOMERS = 20
+FEWEST_CUSTOMERS = 20
+LEAST_EXPOSURE_GAP = 0.5
 _FEWEST_CLUSTERS = 10
 _FEWEST_EVENTS = 10
 _STABLE = 0.5
@@ -21,9 +22,9 @@ def check_effective_sample(sample: Sample, weights: NDArray) -> Check:
         f"which count as {size:,.0f} after reuse. The most used one stands for {controls.max():,.1f} of the "
         "treated."
     )
-    passed = bool(min(size, treated) >= _FEWEST_CUSTOMERS)
+    passed = bool(min(size, treated) >= FEWEST_CUSTOMERS)
     if not passed:
-        verdict += f" An interval needs at least {_FEWEST_CUSTOMERS} on each side."
+        verdict += f" An interval needs at least {FEWEST_CUSTOMERS} on each side."
     if sample.clusters is not None:
         arms = zip(
             np.split(sample.clusters[: sample.size], [sample.n_control]),
@@ -35,6 +36,13 @@ def check_effective_sample(sample: Sample, weights: NDArray) -> Check:
             passed = False
             verdict += f" One arm is in only {clusters} clusters, and an interval needs {_FEWEST_CLUSTERS}."
     return Check("effective_sample", passed, size, verdict, True)
+
+
+def check_exposure(gap: float) -> Check:
+    verdict = f"Controls who were sent it later in their window had {1 - gap:.0%} of its effect"
+    passed = gap >= LEAST_EXPOSURE_GAP
+    verdict += ", which is allowed for." if passed else ", so they are hardly controls. It needs a holdout."
+    return Check("exposure", passed, gap, verdict, True)
 
 
 def check_events(values: NDArray, weights: NDArray) -> Check:

@@ -11,6 +11,10 @@ from ..errors import InputError
 from .design import Design
 from .encoding import encode
 from .search.distinct import mix_rows
+from .variance import signed_shares
+
+# Far below what the check on exposure accepts, and only there to keep a withheld figure finite.
+_TINY_GAP = 0.01
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Sample:
     levels: list[NDArray]  # likewise: `Encoded.levels`
     exact: pd.DataFrame  # likewise
     placebos: dict[str, NDArray[np.float64]]  # likewise; they are among the covariates too
+    exposure: NDArray[np.float64] | None = None  # likewise
+    known_before: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:
@@ -54,6 +60,13 @@ class Sample:
         ordered = np.zeros(self.rows.shape[1])
         ordered[self.rows[outcome, : len(by_slot)]] = by_slot
         return ordered
+
+    def exposure_gap(self, outcome: int, weights: NDArray) -> float:
+        """How much more of the campaign the treated had than their controls. Effects are divided by it."""
+        if self.exposure is None:
+            return 1.0
+        gap = signed_shares(weights, self.n_control) @ self.exposure[self.rows[outcome, : self.size]]
+        return max(float(gap), _TINY_GAP)
 
     def subset(self, outcome: int, slots: NDArray) -> "Sample":
         """One outcome, in some of the compared slots, which must be in order."""
@@ -150,6 +163,8 @@ def prepare(customers: Customers) -> Sample:
         levels=levels,
         exact=customers.exact,
         placebos=placebos,
+        exposure=customers.exposure,
+        known_before=customers.known_before,
     )
     _refuse_copy_of_treatment(sample)
     return sample

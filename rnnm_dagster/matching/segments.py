@@ -45,6 +45,7 @@ def _figures(part: Study, projections: int) -> dict[str, object]:
             balance.check_overlap(part, result.weights),
             precision.check_effective_sample(sample, result.weights),
             precision.check_events(sample.values[0], result.weights),
+            precision.check_exposure(sample.exposure_gap(0, result.weights)),
         ]
     )
     if reason:

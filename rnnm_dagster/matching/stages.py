@@ -1,13 +1,16 @@
 """The steps from a sample to its estimates. `estimate()` runs them all, the pipeline one per asset."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..customers import FollowUp
 from ..errors import InputError
+from . import curve
 from .adjustment import residuals
 from .comparison import Match, compare, match_treated, slot_weights
 from .methods.method import Study, find_method
@@ -78,6 +81,24 @@ def segment_lift(sample: Sample, scores: Scores, options: Options) -> pd.DataFra
     return by_segment(Study(sample, scores, options), projection_count(options))
 
 
+@steady_blas()
+def follow(
+    sample: Sample,
+    scores: Scores,
+    options: Options,
+    follow_up: FollowUp,
+    matched: Mapping[str, Mapping[str, Any]],
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The lift by week, and the gaps in later sends. `matched` has each outcome's weights and figures."""
+    study, points, gaps = Study(sample, scores, options), [], []
+    for name, own in matched.items():
+        number = sample.outcomes.index(name)
+        found = curve.lift_curve(study, follow_up, number, own["weights"], own["figures"])
+        points += [point | {"outcome": name} for point in found]
+        gaps.append(curve.later_sends(study, follow_up, number, own["weights"]).assign(outcome=name))
+    return pd.DataFrame(points), pd.concat(gaps) if gaps else pd.DataFrame()
+
+
 def baseline(sample: Sample, scores: Scores, outcome: str) -> NDArray[np.float64] | None:
     """Every customer's predicted untreated outcome, the holdout's too, where the method has one."""
     number = sample.outcomes.index(outcome)
@@ -140,9 +161,9 @@ def audit_rows(
 ) -> pd.DataFrame:
     """A `weight` and an `adjustment` for each row of `Customers`, which give the estimate exactly.
 
-    The estimate is the treated's weighted mean of outcome less adjustment, less the controls'. It is the
-    median of `projection_atts`, which are in the order of the projections, so the middle one or two are
-    matched again. The holdout's rows are zero.
+    The estimate is the treated's weighted mean of outcome less adjustment, less the controls', over
+    the same difference in exposure where that varies. It is the median of `projection_atts`, which are
+    in the order of the projections, so the middle one or two are matched again. The holdout's rows are zero.
     """
     study, number = Study(sample, scores, options), sample.outcomes.index(outcome)
     ranked, values = np.argsort(projection_atts, kind="stable"), sample.values[number, : sample.size]
@@ -151,6 +172,7 @@ def audit_rows(
     adjustments = np.array([values - residuals(study, number, used) for used in weights])
     # Under a caliper the two keep different numbers of the treated, and must still count equally.
     kept = weights[:, sample.n_control :].sum(axis=1, keepdims=True)
+    kept *= [[sample.exposure_gap(number, used)] for used in weights]
     weights *= kept.mean() / kept
     total = weights.sum(axis=0)
     adjustment = np.divide(

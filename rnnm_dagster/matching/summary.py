@@ -56,6 +56,8 @@ def describe(study: Study, pooled: list[Pooled]) -> dict[str, Estimate]:
             leakage.check_post_treatment(sample, outcome, weights, slots),
             confounding.check_hidden_confounding(sample, outcome, slots, result.att, spread.se),
         ]
+        if sample.exposure is not None:
+            checks.append(precision.check_exposure(sample.exposure_gap(outcome, weights)))
         # Under a caliper, projections drop different customers. This is the number that they keep on average.
         kept = round(weights[n_control:].sum())
         estimates[name] = Estimate(

@@ -32,8 +32,8 @@ _THREADED_SIZE = 250_000
 
 
 @cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+def _source_digest(package: Path) -> str:
+    sources = sorted(package.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
@@ -41,9 +41,10 @@ def kernel(function: Callable) -> Any:
     """Compile on first use, and keep the machine code on disk.
 
     Numba files the code under the function's name and checks only the function's own module for changes.
-    A kernel also holds code and constants of other modules, so its name carries a digest of them all.
+    A kernel also holds code and constants from across its package, so its name carries a digest of all that.
     """
-    function.__qualname__ += f"_{_source_digest()}"
+    package = Path(__file__).parents[1].joinpath(*function.__module__.split(".")[1:2])
+    function.__qualname__ += f"_{_source_digest(package)}"
     return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
 
 

@@ -26,6 +26,7 @@ class Asset:
     deps: Sequence["Asset"] = field(repr=False)
     version: int
     partitions: Sequence[str] = ()
+    optional: bool = False
 
     @property
     def name(self) -> str:
@@ -55,10 +56,13 @@ class Asset:
 
 
 def asset(
-    *, deps: Sequence[Asset] = (), version: int = 1, partitions: Sequence[str] = ()
+    *, deps: Sequence[Asset] = (), version: int = 1, partitions: Sequence[str] = (), optional: bool = False
 ) -> Callable[[Callable[["Step"], None]], Asset]:
-    """Raise `version` whenever the asset's results change for the same inputs. A test insists on it."""
-    return lambda compute: Asset(compute, deps, version, partitions)
+    """Raise `version` whenever the asset's results change for the same inputs. A test insists on it.
+
+    An `optional` asset that has never run is taken as empty.
+    """
+    return lambda compute: Asset(compute, deps, version, partitions, optional)
 
 
 @cache

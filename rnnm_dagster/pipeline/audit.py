@@ -22,7 +22,8 @@ def weights(home: Home, campaign: str) -> pd.DataFrame:
 
     id, outcome, arm, value (the outcome's), and for the matched effect weight and adjustment: it is the
     treated's weighted mean of value − adjustment, less the controls'. Where the campaign has an experiment
-    of its own, that effect is Σ holdout_weight × (value − holdout_adjustment).
+    of its own, that effect is Σ holdout_weight × (value − holdout_adjustment). In logs, a row is a
+    customer at a moment, and the matched effect is divided by the same weighted difference in exposure.
     """
     return pd.concat(_Stored(home, campaign).rows(), ignore_index=True)
 
@@ -56,6 +57,10 @@ class _Stored:
             name: rows[rows["campaign"] == campaign] for name, rows in published.items() if "campaign" in rows
         }
         keys = dict(self._tables["campaign_stages"][["stage", "input_hash"]].to_numpy())
+        if "log_campaigns" in keys and "raw_campaigns" not in keys:
+            raise InputError(
+                f"{quote(campaign)} has no matches. {self._tables['log_campaigns']['reason'].iloc[0]}"
+            )
         if "audiences" not in keys:
             raise InputError(f"{quote(campaign)} was last measured by an earlier version. Refresh it first.")
         self._files, self._fitted = (
@@ -80,7 +85,9 @@ class _Stored:
             rows = pd.DataFrame({"id": self.ids, "outcome": outcome, "arm": pd.Categorical(arms)})
             rows = rows.join(stages.audit_rows(*self.study, str(outcome), projections["att"].to_numpy()))
             rows["value"] = values
+            if customers.exposure is not None:
+                rows = rows.assign(moment=customers.labels["moment"], exposure=customers.exposure)
             if experiment and outcome in set(measured["outcome"]):
-                found = contrast(experiment.compared, values, customers.treated, baselines[str(outcome)])
+                found = contrast(experiment.compared, values, customers.dose, baselines[str(outcome)])
                 rows = rows.assign(holdout_weight=found.weights, holdout_adjustment=found.adjustment)
             yield rows

@@ -14,15 +14,16 @@ from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.admission import LastGood, admit
-from rnnm_dagster.inputs.assembly.summary import Summary
+from rnnm_dagster.inputs.assembly.summary import Summary, summary_rows
 from rnnm_dagster.inputs.campaign import Campaign
-from rnnm_dagster.inputs.discovery import find_campaigns, watched_files
+from rnnm_dagster.inputs.discovery import Logged, find_campaigns, watched_files
 from rnnm_dagster.inputs.reading import Reading, read_campaign
-from rnnm_dagster.inputs.sources.kinds import File, Query
+from rnnm_dagster.inputs.sources.kinds import File, InLogs, Query
 from rnnm_dagster.matching.options import Options
+from rnnm_dagster.pipeline import log_ingestion
 from rnnm_dagster.pipeline.step import Job, Step
 from rnnm_dagster.warehouse.artifact_store import ArtifactStore
-from rnnm_dagster.warehouse.cache import Rows, digest
+from rnnm_dagster.warehouse.cache import AssetState, Rows, digest
 from rnnm_dagster.warehouse.tables.inputs import CAMPAIGN_COLUMNS, CAMPAIGNS, RAW_CAMPAIGNS
 
 
@@ -39,15 +40,15 @@ class Listed(BaseModel, frozen=True, ser_json_inf_nan="constants"):
 
     def row(self) -> dict[str, Any]:
         """Of `campaigns`."""
-        assert self.summary is not None
+        summary = self.summary
         return self.definition.model_dump(include=set(CAMPAIGNS.names)) | {
             "source": self.source,
             "attributes": json.dumps(self.definition.attributes, sort_keys=True, ensure_ascii=False),
             "options": self.options.model_dump_json(),
-            "data_hash": self.summary.data_hash,
-            "reading_hash": self.summary.reading_hash,
+            "data_hash": summary and summary.data_hash,
+            "reading_hash": summary and summary.reading_hash,
             "origin": self.origin,
-            "summary": self.summary.model_dump_json(),
+            "summary": summary and summary.model_dump_json(),
         }
 
 
@@ -65,13 +66,16 @@ def home_stamp(home: Home) -> str:
     return digest([File(path, "").stamp() for path in paths])
 
 
-def ingest(step: Step) -> None:
-    """If campaigns.yaml cannot be read, nothing changes."""
+def ingest(step: Step, built: AssetState, rows_built: pd.DataFrame) -> None:
+    """`built` is the state of `log_campaigns`. If campaigns.yaml cannot be read, nothing changes."""
     stamp, config = home_stamp(step.home), load_config(step.home)
+    log_ingestion.require_current(config, built)
     step.settings = config.settings
     last = LastGood.from_tables(step.cache.store.read(CAMPAIGNS, settled=True))
-    campaigns = find_campaigns(step.home, config, last.origins)
-    before, stamps, files = listed(step.previous.facts), {}, step.cache.files.names()
+    campaigns = find_campaigns(step.home, config, last.origins, Logged(**built.facts.get("logged", {})))
+    from_logs = {row["campaign"]: row for row in rows_built.to_dict("records")}
+    stamps: dict[str, str | None] = {}
+    before, files = listed(step.previous.facts), step.cache.files.names()
     version = step.key_for()
 
     def job(campaign: Campaign) -> Job:
@@ -87,7 +91,14 @@ def ingest(step: Step) -> None:
         return Job(campaign.name, partial(_read, version, campaign, previous, held), here)
 
     def read(campaigns: Sequence[Campaign]) -> Iterator[tuple[str, Summary]]:
-        for done, (key, reading, rows) in step.run([job(campaign) for campaign in campaigns]):
+        for name in (one.name for one in campaigns if isinstance(one.rows, InLogs)):
+            if name in built.failures:
+                step.failures[name] = built.failures[name]
+            elif pd.notna(key := from_logs[name]["data_hash"]):
+                step.keys[name], stamps[name] = key, None
+                yield name, Summary.model_validate_json(from_logs[name]["summary"])
+        jobs = [job(one) for one in campaigns if not isinstance(one.rows, InLogs)]
+        for done, (key, reading, rows) in step.run(jobs):
             step.keys[done.campaign], stamps[done.campaign] = key, reading.stamp
             if rows:
                 step.put(key, rows, done.campaign)
@@ -96,10 +107,11 @@ def ingest(step: Step) -> None:
     admission = admit(campaigns, last, read)
     for name, problem in admission.problems.items():
         step.fail(name, problem)
+    unmeasured = {one.name for one in campaigns} - step.keys.keys() - step.failures.keys()
     entries = (
         Listed(
             **{key: getattr(one, key) for key in ("name", "definition", "options", "source", "origin")},
-            summary=admission.in_force.get(one.name),
+            summary=None if one.name in unmeasured else admission.in_force.get(one.name),
             stamp=stamps[one.name] if one.name in step.keys else None,
         )
         for one in campaigns
@@ -123,9 +135,5 @@ def _read(
     if (loaded := reading.loaded) is None:
         return key, reading, {}
     files.put(key, loaded.customers)
-    shared = summary.model_dump(include=set(RAW_CAMPAIGNS.names))
-    shared |= {"n_covariates": loaded.customers.covariates.shape[1], "notes": " ".join(loaded.notes) or None}
-    counts = pd.DataFrame(
-        shared | own.model_dump() | {"outcome": name} for name, own in summary.outcomes.items()
-    )
-    return key, replace(reading, loaded=None), {RAW_CAMPAIGNS: counts, CAMPAIGN_COLUMNS: loaded.columns}
+    rows = summary_rows(summary, loaded.customers.covariates.shape[1], " ".join(loaded.notes) or None)
+    return key, replace(reading, loaded=None), {RAW_CAMPAIGNS: rows, CAMPAIGN_COLUMNS: loaded.columns}

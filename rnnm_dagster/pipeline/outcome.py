@@ -22,7 +22,7 @@ def judge(
     result.failed = dict(statuses.dropna(subset="reason")[["campaign", "reason"]].to_numpy())
     result.problems = [f"lift tests: {tests_problem}"] if tests_problem else []
     result.problems += [f"{outcome}: {UNCONVERGED}" for outcome in fits.query("not converged")["outcome"]]
-    lines = [*(f"{campaign}: {reason}" for campaign, reason in result.failed.items()), *result.problems]
+    lines = [*result.failures(), *result.problems]
     if not lines:
         return
     if len(lines) > _SHOWN:

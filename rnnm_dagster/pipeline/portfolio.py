@@ -4,6 +4,7 @@ The statistics are imported only once there is work to do.
 """
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,7 +20,7 @@ from rnnm_dagster.warehouse.tables import calibration, decisions
 if TYPE_CHECKING:
     from rnnm_dagster.calibration.portfolio import Portfolio
 
-MONEY_KEYS = ["campaign", "cost", "conversion", "revenue", "margin", "value_per_conversion"]
+_MONEY_KEYS = ["campaign", "cost", "conversion", "revenue", "margin", "value_per_conversion"]
 _KEY = ["campaign", "outcome"]
 _COLUMNS = [
     *("campaign", "outcome", "obs_att", "obs_se", "naive_att", "withheld", "n_treated", "n_control"),
@@ -41,6 +42,9 @@ def model_inputs(
     holdouts: pd.DataFrame,
     counts: pd.DataFrame,
     campaigns: pd.DataFrame,
+    logged: pd.DataFrame,
+    later_sends: pd.DataFrame,
+    *,
     settings: Settings,
 ) -> str:
     """As JSON, the frame that `correct_bias` takes and its settings. Costs are not among them."""
@@ -59,10 +63,43 @@ def model_inputs(
     # The bias model takes all campaigns at once, so none may reach it with figures that it would refuse.
     certain = pd.Series("The outcome leaves no error to measure.", rows.index).mask(rows["obs_se"] > 0)
     rows["withheld"] = rows["matched_fault"].fillna(rows["withheld"]).fillna(certain)
+    if len(later_sends):
+        from rnnm_dagster.calibration.later_sends import net_of_later_sends
+
+        rows = net_of_later_sends(rows, later_sends)
     largest = rows["obs_se"] * rows["holdout_se"]
     rows["holdout_cov"] = rows["holdout_cov"].clip(-largest, largest)
     chosen = settings.model_dump(include={"scale", "priors", "seed"}, exclude_none=True)
-    return json.dumps(chosen | {"rows": rows[_COLUMNS].to_dict("list")})
+    columns = rows[_COLUMNS].to_dict("list")
+    for name, outcomes, reason in logged.dropna(subset="reason")[
+        ["campaign", "outcomes", "reason"]
+    ].to_numpy():
+        for outcome in json.loads(outcomes):
+            row = {"campaign": name, "outcome": outcome, "withheld": reason, "attributes": "{}"}
+            for column in _COLUMNS:
+                columns[column].append(row.get(column))
+    return json.dumps(chosen | {"rows": columns})
+
+
+def provisional(logged: pd.DataFrame) -> dict[str, str]:
+    """By campaign, what its lift is still waiting for."""
+    return {
+        row[
+            "campaign"
+        ]: f"Provisional: {row['n_pending']:,} of its {row['n_sends']:,} sends have windows that are "
+        f"open until the logs reach {row['final_at']:%Y-%m-%d}."
+        for row in logged[logged["maturity"] == "provisional"].to_dict("records")
+    }
+
+
+def economics(campaigns: pd.DataFrame, logged: pd.DataFrame) -> pd.DataFrame:
+    """The sends that could be measured bear their own share of the cost."""
+    own = logged.set_index("campaign").reindex(campaigns["campaign"])
+    share = (
+        (own["n_measured"] / own["n_sends"]).where(own["reason"].isna()).astype(float).fillna(1).to_numpy()
+    )
+    waiting = (own["maturity"] == "provisional").to_numpy()
+    return campaigns[_MONEY_KEYS].assign(cost=campaigns["cost"] * share, provisional=waiting)
 
 
 @lru_cache(maxsize=1)
@@ -73,7 +110,9 @@ def _model(inputs: str) -> Model:
     rows = pd.DataFrame(given["rows"])
     values = [json.loads(text) for text in rows["attributes"]]
     # A stale campaign may lack an attribute that the others have since gained, and must not stop them.
-    modelled = [own for own, randomised in zip(values, rows["randomised"], strict=True) if not randomised]
+    modelled = [
+        own for own, randomised in zip(values, rows["randomised"], strict=True) if randomised is False
+    ]
     names = sorted({name for own in modelled for name in own})
     unusable = [name for name in names if len({type(own.get(name)) for own in modelled}) > 1]
     attributes = pd.DataFrame(values, columns=[name for name in names if name not in unusable])
@@ -125,10 +164,19 @@ def validate(inputs: str, diagnostics: pd.DataFrame) -> Rows:
     }
 
 
-def correct(inputs: str, draws: pd.DataFrame, stale: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:
+def correct(
+    inputs: str, draws: pd.DataFrame, stale: pd.DataFrame, kept: pd.DataFrame, waiting: Mapping[str, str]
+) -> pd.DataFrame:
     from rnnm_dagster.calibration.lift import corrected_lift
 
-    lift = _with_kept(corrected_lift(_model(inputs).portfolio, draws), kept)
+    lift = corrected_lift(_model(inputs).portfolio, draws)
+    reasons = (
+        filter(None, [why, waiting.get(name)]) for name, why in lift[["campaign", "reason"]].to_numpy()
+    )
+    lift = lift.assign(
+        provisional=lift["campaign"].isin(waiting), reason=[" ".join(own) or None for own in reasons]
+    )
+    lift = _with_kept(lift, kept)
     dates = dict(stale[["campaign", "last_good_at"]].to_numpy())
     return lift.assign(
         stale=lift["campaign"].isin(dates), last_good_at=[dates.get(name) for name in lift["campaign"]]

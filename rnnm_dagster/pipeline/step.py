@@ -46,7 +46,8 @@ class Step:
         self.previous = self.cache.state(self.asset.name)
         # A mixture of results from older and newer data would look like any other.
         for ancestor in self.asset.ancestors:
-            if self.cache.state(ancestor.name).basis != self._basis(ancestor):
+            basis = self.cache.state(ancestor.name).basis
+            if basis != self._basis(ancestor) and (basis or not ancestor.optional):
                 raise RefreshError(
                     f"{ancestor.name} is missing or out of date. Materialise it first, or refresh everything."
                 )
@@ -104,11 +105,14 @@ class Step:
     ) -> None:
         """For each campaign that has come through `deps`, the rows are `task(key, *their keys, files)`.
 
-        settings: by campaign, one more argument. stores: the task also puts a file under `key`.
+        settings: one more argument, for the campaigns that are wanted.
+        stores: the task also puts a file under `key`.
         """
         files, jobs = self.cache.files.names(), []
         for name, inputs in self.campaigns(*deps).items():
-            arguments = (*inputs, settings[name]) if settings else inputs
+            if settings is not None and name not in settings:
+                continue
+            arguments = inputs if settings is None else (*inputs, settings[name])
             key = self.keys[name] = self.key_for(*arguments)
             if key not in self.cache.entries or (stores and key not in files):
                 jobs.append(Job(name, partial(task, key, *arguments)))

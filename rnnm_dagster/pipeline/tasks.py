@@ -17,6 +17,7 @@ from rnnm_dagster.warehouse.artifact_store import ArtifactStore
 from rnnm_dagster.warehouse.cache import Rows, now
 from rnnm_dagster.warehouse.tables import matching
 from rnnm_dagster.warehouse.tables.calibration import EXPERIMENT_CHECKS, EXPERIMENTS
+from rnnm_dagster.warehouse.tables.logs import LATER_SENDS, LIFT_CURVE
 
 if TYPE_CHECKING:
     from rnnm_dagster.matching.sample import Sample
@@ -74,7 +75,11 @@ def summarise(key: str, encoded: str, scored: str, projected: str, files: Artifa
     study = fitted(files, encoded, scored)
     matches = (files.get(f"{projected}.{number}") for number in range(stages.projection_count(study[2])))
     estimates = stages.summarise(*study, matches).values()
-    files.put(key, {one.outcome: one.contributions for one in estimates})
+    kept: dict[str, dict[str, Any]] = {one.outcome: {"contributions": one.contributions} for one in estimates}
+    for one in estimates if study[0].exposure is not None else ():
+        figures = {name: getattr(one, name) for name in ("att", "se", "ci_low", "ci_high")}
+        kept[one.outcome] |= {"weights": one.weights, "figures": figures, "withheld": one.withheld}
+    files.put(key, kept)
     return {
         matching.MEDIAN_ATT: pd.DataFrame(
             {name: getattr(one, name) for name in matching.MEDIAN_ATT.names[1:]} for one in estimates
@@ -92,6 +97,14 @@ def segment(key: str, encoded: str, scored: str, files: ArtifactStore) -> pd.Dat
 
     study = fitted(files, encoded, scored)
     return stages.segment_lift(*study) if study[0].segments.shape[1] else pd.DataFrame()
+
+
+def follow(key: str, encoded: str, scored: str, matched: str, followed: str, files: ArtifactStore) -> Rows:
+    from rnnm_dagster.matching import stages
+
+    sound = {outcome: own for outcome, own in files.get(matched).items() if not own["withheld"]}
+    curve, gaps = stages.follow(*fitted(files, encoded, scored), files.get(followed), sound)
+    return {LIFT_CURVE: curve, LATER_SENDS: gaps}
 
 
 def baselines(files: ArtifactStore, encoded: str, scored: str) -> dict[str, Any]:
@@ -119,7 +132,7 @@ def measure_experiment(
         customers,
         checks,
         baselines=predicted,
-        contributions=files.get(matched),
+        contributions={outcome: own["contributions"] for outcome, own in files.get(matched).items()},
         control_is_offer=design["control_is_offer"],
     )
     return {EXPERIMENTS: lift, EXPERIMENT_CHECKS: checks_frame(checks)}

@@ -27,6 +27,8 @@ Rows = Mapping[Table, pd.DataFrame]
 
 # In place of a campaign's name, for a result that is about all of them.
 PORTFOLIO = ""
+# Among an asset's facts: the keys of results that it does not show, but needs again.
+KEPT = "kept"
 # The most finished work that a kill can cost. A commit for each campaign would cost more than small ones do.
 SAVE_SECONDS = 2.0
 _AMONG = "cache_key IN (SELECT unnest(?::VARCHAR[]))"
@@ -136,6 +138,7 @@ class Cache:
     def evict(self) -> None:
         """Delete the results that no asset shows and no campaign points to."""
         used = {key for state in self.states.values() for key in state.keys.values()}
+        used |= {key for state in self.states.values() for key in state.facts.get(KEPT, ())}
         used |= {key for (key,) in self.store.rows("SELECT input_hash FROM campaign_stages")}
         if unused := [key for key in self.entries if key.partition(".")[0] not in used]:
             with self.store.transaction():

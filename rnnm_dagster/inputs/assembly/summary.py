@@ -81,6 +81,17 @@ def summarise(customers: Customers, **known: Any) -> Summary:
     )
 
 
+def summary_rows(summary: Summary, n_covariates: int, notes: str | None) -> pd.DataFrame:
+    """One for each outcome."""
+    shared = summary.model_dump(exclude={"columns", "outcomes", "names"}) | {
+        "n_covariates": n_covariates,
+        "notes": notes,
+    }
+    return pd.DataFrame(
+        shared | own.model_dump() | {"outcome": name} for name, own in summary.outcomes.items()
+    )
+
+
 def _relied_on(customers: Customers) -> Iterator[tuple[Any, pd.Series]]:
     for frame in (customers.exact, customers.covariates, customers.placebo, customers.outcomes):
         yield from frame.items()

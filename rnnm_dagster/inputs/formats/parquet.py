@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate, groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,35 +16,58 @@ from rnnm_dagster.inputs.parsing.header import tidy
 from rnnm_dagster.inputs.parsing.table import Request, Rows, SourceTable
 
 SUFFIXES = (".parquet", ".pq")
+_BATCH_ROWS = 5_000_000
 
 
 def open_table(path: Path, request: Request) -> SourceTable:
-    @contextmanager
-    def opened(footer: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
-        try:
-            # Spark's INT96 times would be read as nanoseconds, in which 9999-12-31 wraps round to 1816.
-            with (
-                pa.OSFile(os.fsencode(path)) as source,
-                pq.ParquetFile(source, metadata=footer, coerce_int96_timestamp_unit="ms") as file,
-            ):
-                yield file
-        except MemoryError:  # Arrow's is also an ArrowException.
-            raise
-        except pa.ArrowException:
-            raise InputError(
-                f"{request.label} is not a whole Parquet file. It may be half written: export it again."
-            ) from None
+    with _opened(path, request) as file:
+        return _table(path, request, file, range(file.num_row_groups))
 
-    with opened() as file:
-        footer, names = file.metadata, file.schema_arrow.names
-    limits.check_size(request.label, footer.num_rows)
+
+def open_batches(path: Path, request: Request, limit: int) -> list[SourceTable]:
+    """Consecutive row groups, for a file that is too long to be read whole."""
+    with _opened(path, request) as file:
+        limits.refuse_above(
+            limit, file.metadata.num_rows, "rows", request.label, "Leave out the oldest years"
+        )
+        starts = _starts(file.metadata)
+        batches = groupby(range(file.num_row_groups), lambda group: starts[group] // _BATCH_ROWS)
+        return [_table(path, request, file, list(groups)) for _, groups in batches]
+
+
+@contextmanager
+def _opened(path: Path, request: Request, footer: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
+    try:
+        # Spark's INT96 times would be read as nanoseconds, in which 9999-12-31 wraps round to 1816.
+        with (
+            pa.OSFile(os.fsencode(path)) as source,
+            pq.ParquetFile(source, metadata=footer, coerce_int96_timestamp_unit="ms") as file,
+        ):
+            yield file
+    except MemoryError:  # Arrow's is also an ArrowException.
+        raise
+    except pa.ArrowException:
+        raise InputError(
+            f"{request.label} is not a whole Parquet file. It may be half written: export it again."
+        ) from None
+
+
+def _starts(footer: pq.FileMetaData) -> list[int]:
+    return [0, *accumulate(footer.row_group(group).num_rows for group in range(footer.num_row_groups))]
+
+
+def _table(path: Path, request: Request, file: pq.ParquetFile, groups: Sequence[int]) -> SourceTable:
+    footer, names = file.metadata, file.schema_arrow.names
+    starts = _starts(footer)
+    first, stop = (starts[groups[0]], starts[groups[-1] + 1]) if groups else (0, 0)
+    limits.check_size(request.label, stop - first)
 
     def column(position: int) -> Cells:
-        with opened(footer) as file:
-            return from_arrow(file.read([names[position]], use_threads=False).column(0))
+        with _opened(path, request, footer) as file:
+            return from_arrow(file.read_row_groups(groups, [names[position]], use_threads=False).column(0))
 
     def read(positions: Sequence[int]) -> Rows:
-        limits.check_size(request.label, footer.num_rows, len(positions))
-        return Rows(footer.num_rows, column)
+        limits.check_size(request.label, stop - first, len(positions))
+        return Rows(stop - first, column, lambda row: f"row {first + row + 1:,}")
 
     return SourceTable(request.label, tidy(names), read)

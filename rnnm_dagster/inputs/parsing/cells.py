@@ -17,6 +17,8 @@ from rnnm_dagster.messages import Cell, quote
 BLANKS = ("", "null", "(null)", "nan", "nat", "n/a", "#n/a", "<na>", "\\n")
 NO_FIGURE = (*BLANKS, "na", "n.a.", "none", "-", "--", "–", "—", ".", "?")
 SAMPLE = 1_000
+# Times in UTC whose source named their zone.
+_ZONED = np.dtype("datetime64[s]", metadata={"zoned": True})
 
 
 class BadCell(Exception):
@@ -71,6 +73,12 @@ def matches(values: pa.Array, pattern: str) -> NDArray[np.bool_]:
     return to_numpy(pc.match_substring_regex(values, f"^(?:{pattern})$", ignore_case=True))
 
 
+def is_zoned(times: Cells) -> bool:
+    if isinstance(times, Text):
+        return bool(matches(times.values[:SAMPLE], r".*:\d\d([.,]\d+)? ?(Z|UTC|GMT|[-+][\d:]+)").any())
+    return bool(times.dtype.metadata)
+
+
 def narrow(values: NDArray[Any]) -> NDArray[Any]:
     """The same numbers in the least room: 0/1 as booleans, and whole numbers as small integers."""
     if values.dtype.kind not in "iuf" or not len(values):
@@ -106,7 +114,8 @@ def from_arrow(column: pa.Array | pa.ChunkedArray) -> Cells:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return narrow(to_numpy(column.cast(pa.float32()) if pa.types.is_float16(kind) else column))
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return to_numpy(column).astype("datetime64[s]")
+        times = to_numpy(column).astype("datetime64[s]")
+        return times.view(_ZONED) if getattr(kind, "tz", None) else times
     if pa.types.is_duration(kind):
         return to_numpy(column) / np.timedelta64(1, "D")
     if pa.types.is_nested(kind):

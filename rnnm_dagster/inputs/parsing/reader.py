@@ -81,7 +81,7 @@ class Reader:
             if kind == "category":
                 return read_labels(cells), "set in types"
             if kind == "date":
-                return self._dates(cells), "set in types"
+                return self.dates(cells), "set in types"
             if kind == "number":
                 return self._numbers(cells), "set in types"
             if isinstance(cells, Text):
@@ -100,7 +100,7 @@ class Reader:
         if not filled.any():
             return np.full(len(text), np.nan), ""
         if _mostly(looks_like_dates(text.values), filled, text):
-            return self._dates(text), ""
+            return self.dates(text), ""
         figures = Figures(text)
         amounts = filled.sum() > _FEW and _mostly(matches(text.values, _AMOUNT), filled, text, share=0.9)
         if amounts or _mostly(figures.numeric, filled, text):
@@ -120,7 +120,7 @@ class Reader:
             raise BadCell(None, "holds dates, not numbers. Name another column")
         return _finite(cells)
 
-    def _dates(self, cells: Cells) -> NDArray[np.datetime64]:
+    def dates(self, cells: Cells) -> NDArray[np.datetime64]:
         if not isinstance(cells, Text) and cells.dtype.kind == "M":
             return cells
         text = as_text(cells)

@@ -16,7 +16,7 @@ from types import ModuleType
 from rnnm_dagster import limits
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs import formats
-from rnnm_dagster.inputs.formats import delimited
+from rnnm_dagster.inputs.formats import delimited, parquet
 from rnnm_dagster.inputs.parsing.cells import Cells
 from rnnm_dagster.inputs.parsing.header import BlankFile, expected_in
 from rnnm_dagster.inputs.parsing.table import Request, Rows, SourceTable
@@ -54,6 +54,26 @@ def open_file(path: Path, request: Request) -> SourceTable:
     label = request.label
     with _watching(path, label) as stamp:
         table = _open_folder(path, request) if path.is_dir() else _open(path, suffix_of(path), request)
+    return _watched(table, path, label, stamp)
+
+
+def open_batches(path: Path, request: Request, source: Path, limit: int) -> list[SourceTable]:
+    """One file of `source`, in tables that fit in memory, with the columns that its folders stand for."""
+    with _watching(path, request.label) as stamp:
+        if (suffix_of(path) or suffix_of(source)) in parquet.SUFFIXES and path.stat().st_size:
+            tables = parquet.open_batches(path, request, limit)
+        else:
+            tables = (
+                [_open(path, suffix_of(path), request)]
+                if path == source
+                else _open_part(source, path, request)
+            )
+    if path != source and (constants := partition_values(source, path)):
+        tables = [stack(request.label, [Part("", table, constants)]) for table in tables]
+    return [_watched(table, path, request.label, stamp) for table in tables]
+
+
+def _watched(table: SourceTable, path: Path, label: str, stamp: _Stamp) -> SourceTable:
     limits.refuse_above(
         limits.COLUMNS, len(table.names), "columns", label, "Export only those that are needed"
     )
@@ -86,19 +106,25 @@ def _open(path: Path, suffix: str | None, request: Request) -> SourceTable:
 def _open_folder(folder: Path, request: Request) -> SourceTable:
     parts = []
     for path in finished_parts(folder, request.label):
-        name, suffix = part_label(folder, path), suffix_of(path) or suffix_of(folder)
-        try:
-            table = _open(path, suffix, replace(request, label=f"{request.label.rstrip('/')}/{name}"))
-        except BlankFile:
-            # A worker with no rows leaves empty text, but a whole Parquet file is never empty.
-            if suffix in delimited.SUFFIXES or is_marked_whole(folder):
-                continue
-            raise
-        if table.names:
-            parts.append(Part(name, table, partition_values(folder, path)))
+        name = part_label(folder, path)
+        tables = _open_part(folder, path, replace(request, label=f"{request.label.rstrip('/')}/{name}"))
+        parts += [Part(name, table, partition_values(folder, path)) for table in tables]
     if not parts:
         raise InputError(f"{request.label} has only empty parts. Check the export.")
     return stack(request.label, parts)
+
+
+def _open_part(folder: Path, path: Path, request: Request) -> list[SourceTable]:
+    """Its table, or none if it is empty."""
+    suffix = suffix_of(path) or suffix_of(folder)
+    try:
+        table = _open(path, suffix, request)
+    except BlankFile:
+        # A worker with no rows leaves empty text, but a whole Parquet file is never empty.
+        if suffix in delimited.SUFFIXES or is_marked_whole(folder):
+            return []
+        raise
+    return [table] if table.names else []
 
 
 def hash_file(path: Path, label: str) -> str:

@@ -55,6 +55,9 @@ class Query:
     timeout_seconds: float
 
     def open(self, definition: Definition) -> SourceTable:
+        return self.run()
+
+    def run(self) -> SourceTable:
         from rnnm_dagster.inputs.sources.sql import run_query
 
         return run_query(self.sql, self.url_env, self.label, self.timeout_seconds)
@@ -68,6 +71,14 @@ class Unreadable:
 
     def open(self, definition: Definition) -> SourceTable:
         raise InputError(self.reason)
+
+
+@dataclass(frozen=True)
+class InLogs:
+    """Stands for a campaign whose customers are built from the logs."""
+
+    def open(self, definition: Definition) -> SourceTable:
+        raise InputError("A campaign in the logs has no table of its own. Refresh the home to build it.")
 
 
 @dataclass(frozen=True)

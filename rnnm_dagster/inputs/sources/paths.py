@@ -28,7 +28,9 @@ def label_of(home: Home, path: Path) -> str:
 
 
 def named_files(home: Home, config: Config) -> list[Path]:
-    return [path_of(home, entry.file) for entry in config.campaigns if entry.file]
+    logs = config.logs.sources.values() if config.logs else ()
+    files = [*(entry.file for entry in config.campaigns), *(log.file for log in logs)]
+    return [path_of(home, file) for file in files if file]
 
 
 def matching_files(home: Home, pattern: str) -> list[Path]:

@@ -83,7 +83,7 @@ def stack(label: str, parts: Sequence[Part]) -> SourceTable:
         def place(row: int) -> str:
             index = int(np.searchsorted(starts, row, side="right")) - 1
             part, rows = filled[index]
-            return f"{part.name}, {rows.place(row - starts[index])}"
+            return ", ".join(filter(None, [part.name, rows.place(row - starts[index])]))
 
         return Rows(starts[-1], column, place)
 

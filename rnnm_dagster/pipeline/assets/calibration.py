@@ -4,9 +4,11 @@ import pandas as pd
 
 from rnnm_dagster.pipeline import holdouts, portfolio, status, tasks
 from rnnm_dagster.pipeline.asset import asset
-from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns, lift_tests, raw_campaigns
+from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns, lift_tests, log_campaigns, raw_campaigns
 from rnnm_dagster.pipeline.assets.matching import (
     encoded_covariates,
+    later_sends,
+    lift_curve,
     matching_scores,
     median_att,
     projection_att,
@@ -24,8 +26,8 @@ def experiments(step: Step) -> None:
 
 
 STAGES = (
-    *(raw_campaigns, campaigns, audiences, encoded_covariates, matching_scores),
-    *(projection_att, median_att, segment_lift, experiments),
+    *(log_campaigns, raw_campaigns, campaigns, audiences, encoded_covariates, matching_scores),
+    *(projection_att, median_att, segment_lift, lift_curve, experiments),
 )
 
 
@@ -63,10 +65,11 @@ def holdout_checks(step: Step) -> None:
     step.take_from(holdout_lift)
 
 
-@asset(deps=[median_att, holdout_lift, raw_campaigns, campaigns])
+@asset(deps=[median_att, holdout_lift, raw_campaigns, campaigns, log_campaigns, later_sends])
 def discrepancy(step: Step) -> None:
-    matched, tested, counts, terms = map(step.last_good, (median_att, holdout_lift, raw_campaigns, campaigns))
-    step.facts["model"] = portfolio.model_inputs(matched, tested, counts, terms, step.settings)
+    step.facts["model"] = portfolio.model_inputs(
+        *map(step.last_good, step.asset.deps), settings=step.settings
+    )
     step.derive(portfolio.compare, step.facts["model"])
 
 
@@ -115,9 +118,11 @@ def prior_sensitivity(step: Step) -> None:
     step.take_from(model_checks)
 
 
-@asset(deps=[discrepancy, bias_posterior, campaign_status])
+@asset(deps=[discrepancy, bias_posterior, campaign_status, log_campaigns])
 def corrected_lift(step: Step) -> None:
     stale = step.read(campaign_status).query("stale")[["campaign", "last_good_at"]]
-    step.derive(
-        portfolio.correct, model_of(step), bias_posterior, stale, status.kept_rows(step, campaign_status)
+    kept, notes = (
+        status.kept_rows(step, campaign_status),
+        portfolio.provisional(step.last_good(log_campaigns)),
     )
+    step.derive(portfolio.correct, model_of(step), bias_posterior, stale, kept, notes)

@@ -10,7 +10,7 @@ from rnnm_dagster.pipeline.assets.calibration import (
     discrepancy,
     model_of,
 )
-from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns
+from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns, log_campaigns
 from rnnm_dagster.pipeline.step import Step
 from rnnm_dagster.warehouse.tables.decisions import INCREMENTS
 
@@ -21,10 +21,20 @@ def audience_overlap(step: Step) -> None:
     step.derive(holdouts.StoredAudiences.overlap, stored)
 
 
-@asset(deps=[corrected_lift, discrepancy, bias_posterior, campaigns, audience_overlap, campaign_status])
+@asset(
+    deps=[
+        corrected_lift,
+        discrepancy,
+        bias_posterior,
+        campaigns,
+        log_campaigns,
+        audience_overlap,
+        campaign_status,
+    ]
+)
 def campaign_money(step: Step) -> None:
     kept = [status.kept_rows(step, campaign_status, table) for table in (step.asset.table, INCREMENTS)]
-    terms = step.last_good(campaigns)[portfolio.MONEY_KEYS]
+    terms = portfolio.economics(step.last_good(campaigns), step.last_good(log_campaigns))
     step.derive(
         portfolio.value, model_of(step), bias_posterior, corrected_lift, terms, audience_overlap, *kept
     )

@@ -4,15 +4,25 @@ import pandas as pd
 
 from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.inputs.admission import admit_lift_tests
-from rnnm_dagster.pipeline import ingestion, tasks
+from rnnm_dagster.pipeline import ingestion, log_ingestion, tasks
 from rnnm_dagster.pipeline.asset import asset
 from rnnm_dagster.pipeline.step import Step
 from rnnm_dagster.warehouse.faults import explain
 
 
-@asset()
+@asset(optional=True)
+def logs(step: Step) -> None:
+    log_ingestion.read(step)
+
+
+@asset(deps=[logs], optional=True)
+def log_campaigns(step: Step) -> None:
+    log_ingestion.build(step, step.state(logs))
+
+
+@asset(deps=[log_campaigns])
 def raw_campaigns(step: Step) -> None:
-    ingestion.ingest(step)
+    ingestion.ingest(step, step.state(log_campaigns), step.read(log_campaigns))
 
 
 @asset(deps=[raw_campaigns])
@@ -20,12 +30,17 @@ def campaign_columns(step: Step) -> None:
     step.take_from(raw_campaigns)
 
 
-@asset(deps=[raw_campaigns])
+@asset(deps=[raw_campaigns, log_campaigns])
 def campaigns(step: Step) -> None:
-    listed = ingestion.listed(step.state(raw_campaigns).facts)
-    for name, inputs in step.campaigns(raw_campaigns).items():
-        row = listed[name].row()
-        key = step.keys[name] = step.key_for(inputs, row)
+    read = step.state(raw_campaigns)
+    shared = dict(step.read(log_campaigns)[["campaign", "holdout_shared"]].to_numpy())
+    for name, one in ingestion.listed(read.facts).items():
+        if name in read.failures:
+            continue
+        row = one.row()
+        if name in shared and not row["holdout_scope"]:
+            row["holdout_scope"] = "global" if shared[name] else "campaign"
+        key = step.keys[name] = step.key_for(name, read.keys.get(name), row)
         if key not in step.cache.entries:
             step.put(key, pd.DataFrame([row]), name)
 

@@ -5,7 +5,7 @@ from functools import partial
 from rnnm_dagster.messages import listing
 from rnnm_dagster.pipeline import tasks
 from rnnm_dagster.pipeline.asset import asset
-from rnnm_dagster.pipeline.assets.inputs import campaigns, raw_campaigns
+from rnnm_dagster.pipeline.assets.inputs import campaigns, log_campaigns, raw_campaigns
 from rnnm_dagster.pipeline.partitions import PARTITIONS, missing_projections, partition_of
 from rnnm_dagster.pipeline.step import Job, Step
 from rnnm_dagster.warehouse.faults import RefreshError
@@ -72,3 +72,16 @@ def overlap(step: Step) -> None:
 @asset(deps=[encoded_covariates, matching_scores])
 def segment_lift(step: Step) -> None:
     step.each_campaign(tasks.segment, encoded_covariates, matching_scores, stores=False)
+
+
+@asset(deps=[encoded_covariates, matching_scores, median_att, log_campaigns])
+def lift_curve(step: Step) -> None:
+    followed = dict(step.read(log_campaigns)[["campaign", "follow_up_hash"]].dropna().to_numpy())
+    step.each_campaign(
+        tasks.follow, encoded_covariates, matching_scores, median_att, settings=followed, stores=False
+    )
+
+
+@asset(deps=[lift_curve])
+def later_sends(step: Step) -> None:
+    step.take_from(lift_curve)

@@ -1,11 +1,19 @@
 """Every declared table, in the order of the pipeline."""
 
 from rnnm_dagster.warehouse.schema import Table
-from rnnm_dagster.warehouse.tables import bookkeeping, calibration, decisions, inputs, matching, operation
+from rnnm_dagster.warehouse.tables import (
+    bookkeeping,
+    calibration,
+    decisions,
+    inputs,
+    logs,
+    matching,
+    operation,
+)
 
 TABLES = {
     table.name: table
-    for module in (inputs, matching, calibration, decisions, operation, bookkeeping)
+    for module in (logs, inputs, matching, calibration, decisions, operation, bookkeeping)
     for table in vars(module).values()
     if isinstance(table, Table)
 }

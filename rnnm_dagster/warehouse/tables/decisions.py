@@ -31,6 +31,7 @@ CORRECTED_LIFT = Table(
         text("reason", "Why it is withheld or uncalibrated, or its holdout unused.", "median_att.withheld"),
         number("bias_to_erase", "If uncalibrated: the bias that would erase it, as a share of the baseline."),
         text("unlike_tested", "If calibrated: how the campaign differs from all that were tested."),
+        flag("provisional", "Only some of its sends' windows have closed.", "log_campaigns.maturity"),
         flag("stale", "The campaign failed, and this is its last good result.", "campaign_status.stale"),
         moment("last_good_at", "If stale: the date of that result.", "campaign_status.last_good_at"),
     ),

@@ -1,0 +1,1 @@
+"""From logs of sends and events to each campaign's customers, by risk-set matching."""

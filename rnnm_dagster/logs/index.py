@@ -1,0 +1,197 @@
+"""What the logs hold, from their parts' summaries alone: customers, campaigns, spans, gaps and joins."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rnnm_dagster import limits
+from rnnm_dagster.config.logs import Logs
+from rnnm_dagster.errors import InputError
+from rnnm_dagster.logs.columns import DAY, NEVER
+from rnnm_dagster.logs.coverage import Coverage, coverage
+from rnnm_dagster.logs.parts import CUSTOMERS, Files, Part, database
+from rnnm_dagster.matching.levels import RARE_BELOW
+from rnnm_dagster.messages import fold, quote
+
+_MEMBERS = pa.schema(
+    {"customer": pa.uint64(), "id": pa.int64(), "label": pa.string(), "known": pa.int64(), "log": pa.int64()}
+)
+
+
+@dataclass(frozen=True)
+class Index:
+    """customers: customer, id, label and `known`, the first moment at which the logs knew of them.
+
+    parts, days: by log. campaigns: each one's attributes, by the name that it is published under.
+    timed: the sends and every kind of event have times of day. summary: a row per log.
+    """
+
+    customers: pd.DataFrame
+    parts: dict[str, list[str]]
+    days: dict[str, pd.DataFrame]
+    coverage: dict[str, Coverage]
+    campaigns: dict[str, dict[str, str]]
+    timed: bool
+    summary: pd.DataFrame
+
+
+def as_time(seconds: float) -> datetime:
+    return datetime(1970, 1, 1) + timedelta(seconds=float(seconds))
+
+
+def as_day(seconds: float) -> str:
+    return f"{as_time(seconds):%Y-%m-%d}"
+
+
+def index_logs(logs: Logs, keys: Mapping[str, Sequence[str]], files: Files) -> Index:
+    """`keys` has each log's stored parts."""
+    parts: dict[str, list[Part]] = {name: [files.get(key) for key in own] for name, own in keys.items()}
+    labels = {name: source.file or f"the query for {quote(name)}" for name, source in logs.sources.items()}
+    dated = ["sends", *logs.events]
+    for name in dated:
+        if not (rows := sum(part.rows for part in parts[name])):
+            raise InputError(f"{labels[name]} has no rows with a customer's id. Check the export.")
+        limits.refuse_above(limits.LOG_ROWS, rows, "rows", labels[name], "Leave out the oldest years")
+    timed = {name: any(part.timed for part in own) for name, own in parts.items()}
+    _refuse_mixed_zones(logs, {name: parts[name] for name in dated}, labels)
+    customers = _customers(logs, keys, timed, files)
+    days = {name: _days(own) for name, own in parts.items()}
+    lasts = {name: int(days[name]["last"].iloc[-1]) + (1 if timed[name] else DAY) for name in dated}
+    horizon = max(lasts[name] for name in logs.events)
+    covered = {
+        name: coverage(
+            days[name]["day"].to_numpy(), days[name]["rows"].to_numpy(), lasts[name], horizon, log.ignore_gaps
+        )
+        for name, log in logs.events.items()
+    }
+    campaigns, strays = _campaigns(parts["sends"])
+    rows_of_summary = []
+    for bit, name in enumerate(logs.sources):
+        present = (customers["logs"].to_numpy() >> bit) & 1 == 1
+        alone = int(np.count_nonzero(customers["logs"].to_numpy() == 1 << bit))
+        if present.any() and alone == present.sum():
+            raise InputError(
+                f"{labels[name]} has no id in common with the other logs. Check that "
+                f"{quote(logs.sources[name].id)} is the same customer id as theirs."
+            )
+        span = covered.get(name) or (
+            Coverage(days[name]["day"].iloc[0] * DAY, lasts[name], []) if name in lasts else None
+        )
+        rows_of_summary.append(
+            {
+                "log": name,
+                "source": labels[name],
+                "rows": sum(part.rows for part in parts[name]),
+                "without_id": sum(part.without_id for part in parts[name]),
+                "customers": int(present.sum()),
+                "unjoined": alone,
+                "starts_at": span and as_time(span.start),
+                "ends_at": span and as_time(span.end),
+                "gaps": ", ".join(f"{as_day(a)} to {as_day(b - DAY)}" for a, b in span.gaps) or None
+                if span
+                else None,
+                "notes": strays if name == "sends" else _lag(span, horizon) if name in covered else None,
+            }
+        )
+    return Index(
+        customers.drop(columns="logs"),
+        {name: list(own) for name, own in keys.items()},
+        days,
+        covered,
+        campaigns,
+        all(timed[name] for name in dated),
+        pd.DataFrame(rows_of_summary),
+    )
+
+
+def refuse_losses(before: Mapping[str, int], summary: pd.DataFrame, accepted: Sequence[str]) -> None:
+    """`before` has each log's rows at the last good reading."""
+    for name, source, rows in summary[["log", "source", "rows"]].to_numpy():
+        code = hashlib.sha256(f"{name}{before.get(name)}".encode()).hexdigest()[:8]
+        if 2 * rows < before.get(name, 0) and code not in accepted:
+            raise InputError(
+                f"{source} has {rows:,} rows, and had {before[name]:,} at the last good refresh. Check the "
+                f"export. If the change is real, add `accept: {code}` to `logs` in campaigns.yaml."
+            )
+
+
+def _refuse_mixed_zones(logs: Logs, parts: Mapping[str, list[Part]], labels: Mapping[str, str]) -> None:
+    kinds = {part.zoned: name for name, own in parts.items() for part in own if part.rows}
+    if len(kinds) > 1 and not logs.timezone:
+        raise InputError(
+            f"Times in {labels[kinds[True]]} name their zone, and some in {labels[kinds[False]]} do not, so "
+            "their order is unknown. Set `timezone` under `logs` to the zone of those that do not."
+        )
+
+
+def _customers(
+    logs: Logs, keys: Mapping[str, Sequence[str]], timed: Mapping[str, bool], files: Files
+) -> pd.DataFrame:
+    """In order of their hash, which is a random order that no later customer disturbs."""
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for bit, name in enumerate(logs.sources):
+            # A trace counts from just after it. A sign-up does at once, or else when its day is over.
+            delay = NEVER if name == "holdouts" else 1 if name != "customers" else 0 if timed[name] else DAY
+            for key in keys[name]:
+                members = files.get(f"{key}.{CUSTOMERS}")
+                known = np.minimum(members["at"].to_numpy(np.int64) + delay, NEVER)
+                labels = pa.array(members["label"]) if "label" in members else pa.nulls(len(members))
+                columns = [
+                    members["customer"],
+                    members["id"],
+                    labels.cast(pa.string()),
+                    known,
+                    np.full(len(known), 1 << bit),
+                ]
+                yield from pa.table(columns, schema=_MEMBERS).to_batches()
+
+    with database() as connection:
+        connection.register("members", pa.RecordBatchReader.from_batches(_MEMBERS, batches()))
+        query = """SELECT customer, any_value(id) AS id, min(label) AS label, min(known) AS known,
+            bit_or(log) AS logs FROM members GROUP BY customer ORDER BY customer"""
+        return connection.sql(query).to_arrow_table().to_pandas()
+
+
+def _days(parts: Sequence[Part]) -> pd.DataFrame:
+    days = pd.concat(
+        [part.days for part in parts] or [pd.DataFrame(columns=["day", "rows", "last", "digest"])]
+    )
+    return (
+        days.astype(np.int64)
+        .groupby("day", as_index=False)
+        .agg({"rows": "sum", "last": "max", "digest": "sum"})
+    )
+
+
+def _campaigns(parts: Sequence[Part]) -> tuple[dict[str, dict[str, str]], str | None]:
+    """Each campaign's commonest spelling and attributes, and a note on those too small to be named."""
+    rows = pd.concat(part.campaigns for part in parts)
+    rows = rows.assign(key=rows["campaign"].map(fold))
+    totals = rows[rows["attribute"] == ""].groupby(["key", "campaign"], as_index=False)["rows"].sum()
+    sizes = totals.groupby("key")["rows"].sum()
+    # A name that so few rows share may be a cell of a shifted row, and so a customer's own.
+    small = sizes[sizes < RARE_BELOW]
+    names = totals[~totals["key"].isin(small.index)].sort_values("rows", ascending=False, kind="stable")
+    names = names.drop_duplicates("key").set_index("key")["campaign"].sort_index()
+    limits.refuse_above(limits.CAMPAIGNS, len(names), "campaigns", "The sends", "Leave out the oldest")
+    values = (
+        rows[rows["attribute"] != ""].groupby(["key", "attribute", "value"], as_index=False)["rows"].sum()
+    )
+    campaigns: dict[str, dict[str, str]] = {name: {} for name in names}
+    for key, attribute, value, _ in values.sort_values("rows", kind="stable").to_numpy():
+        if key in names:
+            campaigns[names[key]][attribute] = value
+    note = f"{len(small):,} campaigns with under {RARE_BELOW} sends each are left out."
+    return campaigns, note if len(small) else None
+
+
+def _lag(span: Coverage | None, horizon: int) -> str | None:
+    if span is None or horizon - span.end < 2 * DAY:
+        return None
+    return f"It has next to no rows from {as_day(span.end)}, and is taken to have stopped there."

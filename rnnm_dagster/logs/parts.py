@@ -1,0 +1,154 @@
+"""Reading a log a part at a time, by the rules for any table, into sorted rows that are stored for reuse."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from rnnm_dagster import limits
+from rnnm_dagster.config.logs import CustomerLog, Logs, LogSource
+from rnnm_dagster.errors import InputError
+from rnnm_dagster.home import Home
+from rnnm_dagster.inputs.parsing.table import Request, SourceTable
+from rnnm_dagster.inputs.sources.files import open_batches, open_file
+from rnnm_dagster.inputs.sources.kinds import File, Query
+from rnnm_dagster.inputs.sources.parts import finished_parts, part_label
+from rnnm_dagster.inputs.sources.paths import path_of
+from rnnm_dagster.logs.columns import DAY, Typed, named_columns, type_columns
+from rnnm_dagster.messages import quote
+
+ROWS, CUSTOMERS = "rows", "customers"
+
+
+class Files(Protocol):
+    """Where customer-level values are kept."""
+
+    def put(self, name: str, value: Any) -> None: ...
+    def get(self, name: str) -> Any: ...
+    def names(self) -> set[str]: ...
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of a log. Beside it are stored its rows, in order of customer and time, and its customers.
+
+    days: day, rows and a digest of them. campaigns: each one's rows, by attribute and value.
+    zoned: its times name their zone. timed: they are not all at midnight.
+    """
+
+    rows: int
+    without_id: int
+    days: pd.DataFrame
+    campaigns: pd.DataFrame
+    zoned: bool
+    timed: bool
+
+
+# By the hash of a file's size and times, the names under which its parts are stored.
+Stamps = Mapping[str, list[str]]
+
+
+def database() -> duckdb.DuckDBPyConnection:
+    """In memory, with no folder to spill customers' rows into."""
+    return duckdb.connect(config={"temp_directory": "", "autoinstall_known_extensions": False})
+
+
+def read_logs(
+    home: Home,
+    logs: Logs,
+    version: str,
+    earlier: Stamps,
+    files: Files,
+    progress: Callable[[str, int, int], None],
+) -> Iterator[tuple[str, str | None, list[str]]]:
+    """For each file or query: its log, stamp and stored parts. A file in `earlier` is not read again."""
+    pieces = [(name, log, piece) for name, log in logs.sources.items() for piece in _pieces(home, name, log)]
+    names = files.names()
+    for done, (name, log, piece) in enumerate(pieces):
+        settings = f"{version}{name}{log.model_dump_json()}{logs.timezone}"
+        stamp = _stamp(piece, settings)
+        keys = earlier.get(stamp or "")
+        if keys is None or not all(_is_stored(key, names) for key in keys):
+            progress(name, done, len(pieces))
+            tables = _tables(piece, log, path_of(home, log.file or ""))
+            typed = (type_columns(table, log, logs.timezone) for table in tables)
+            keys = [_store(one, settings, names, files) for one in typed if len(one.rows) or one.without_id]
+            if _stamp(piece, settings) != stamp:
+                raise InputError(
+                    f"{piece.label} changed while it was being read. Try again when it is fully written."
+                )
+        yield name, stamp, keys
+
+
+def _pieces(home: Home, name: str, source: LogSource) -> list[File | Query]:
+    """What can change on its own: each file of a folder."""
+    if source.file is None:
+        return [
+            Query(source.sql or "", source.url_env, f"the query for {quote(name)}", source.timeout_seconds)
+        ]
+    path = path_of(home, source.file)
+    # The customers' covariates are typed from all of their rows.
+    if not path.is_dir() or isinstance(source, CustomerLog):
+        return [File(path, source.file)]
+    parts = finished_parts(path, source.file)
+    return [File(part, f"{source.file.rstrip('/')}/{part_label(path, part)}") for part in parts]
+
+
+def _stamp(piece: File | Query, settings: str) -> str | None:
+    stamp = piece.stamp() if isinstance(piece, File) else None
+    return stamp and hashlib.sha256(f"{stamp}{settings}".encode()).hexdigest()[:20]
+
+
+def _is_stored(key: str, names: set[str]) -> bool:
+    return {key, f"{key}.{ROWS}", f"{key}.{CUSTOMERS}"} <= names
+
+
+def _tables(piece: File | Query, source: LogSource, root: Path) -> list[SourceTable]:
+    if isinstance(piece, Query):
+        return [piece.run()]
+    request = Request(piece.label, list(named_columns(source).values()), source.encoding, source.sheet)
+    if isinstance(source, CustomerLog):
+        return [open_file(piece.path, request)]
+    return open_batches(piece.path, request, root, limits.LOG_ROWS)
+
+
+def _store(typed: Typed, settings: str, names: set[str], files: Files) -> str:
+    """Under the hash of what was read, so that an export which changed nothing changes nothing."""
+    part, rows, customers = _sort(typed)
+    frames = (frame.to_dict("list") for frame in (part.days, part.campaigns))
+    described = (settings, list(rows), part.without_id, part.zoned, *frames)
+    key = hashlib.sha256(repr(described).encode()).hexdigest()[:20]
+    if not _is_stored(key, names):
+        files.put(f"{key}.{ROWS}", rows)
+        files.put(f"{key}.{CUSTOMERS}", customers)
+        files.put(key, part)
+    return key
+
+
+def _sort(typed: Typed) -> tuple[Part, pd.DataFrame, pd.DataFrame]:
+    rows = typed.rows
+    keyed = rows.filter(["customer", "at", "value", "rest"]).assign(
+        place=np.arange(len(rows), dtype=np.int32),
+        digest=pd.util.hash_pandas_object(rows.drop(columns="id"), index=False).to_numpy() >> np.uint64(32),
+    )
+    with database() as connection:
+        connection.register("log", keyed)
+        order = ", ".join(f'"{name}"' for name in keyed.columns[:-2])
+        places = connection.sql(f"SELECT place FROM log ORDER BY {order}").fetchnumpy()["place"]
+        days = connection.sql(
+            f'SELECT "at" // {DAY} AS day, count(*) AS rows, max("at") AS last, '
+            "sum(digest)::BIGINT AS digest FROM log GROUP BY day ORDER BY day"
+        ).df()
+    rows = rows.take(places).reset_index(drop=True)
+    customer = rows["customer"].to_numpy()
+    firsts = np.flatnonzero(np.r_[True, customer[1:] != customer[:-1]][: len(rows)])
+    customers = rows.filter(["customer", "id", "label", "at"]).take(firsts).reset_index(drop=True)
+    customers["rows"] = np.diff(firsts, append=len(rows))
+    timed = bool((rows["at"] % DAY).any())
+    part = Part(len(rows), typed.without_id, days, typed.campaigns, typed.zoned, timed)
+    return part, rows.drop(columns=["customer", "id", "label"], errors="ignore"), customers
