@@ -48,7 +48,8 @@ CORPUS = [
 
 def ticks(cron):
     """What the daemon would do with it."""
-    schedule = build_schedule("daily", "refresh", cron, "Europe/London")
+    unchecked = Settings.model_construct(schedule=cron, timezone="Europe/London")
+    schedule = build_schedule("daily", "refresh", unchecked, None)
     times = schedule_execution_time_iterator(
         NEW_YEAR.timestamp(), schedule.cron_schedule, schedule.execution_timezone
     )
