@@ -6,6 +6,7 @@ import typer
 
 from rnnm_dagster.cli.arguments import AsJson, HomeFolder
 from rnnm_dagster.cli.terminal import command_for, complain, say, show_json
+from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 
 if TYPE_CHECKING:
@@ -50,10 +51,22 @@ def refresh(home_folder: HomeFolder = None, as_json: AsJson = False) -> None:
 
 def demo(
     home_folder: HomeFolder = None,
-    campaigns: Annotated[int, typer.Option(min=1, max=1000, help="How many campaigns.")] = 12,
-    holdouts: Annotated[int, typer.Option(min=0, help="How many of them have a holdout, at most.")] = 5,
-    customers: Annotated[int, typer.Option(min=1000, max=10_000_000, help="Customers in each.")] = 50_000,
+    campaigns: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="How many campaigns: 12 unless set.")
+    ] = None,
+    holdouts: Annotated[
+        int | None, typer.Option(min=0, help="How many of them have a holdout, at most: 5 unless set.")
+    ] = None,
+    customers: Annotated[
+        int | None,
+        typer.Option(
+            min=1000, max=10_000_000, help="50,000 in each campaign unless set, or 30,000 in the shop."
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Seed of the simulation.")] = 0,
+    logs: Annotated[
+        bool, typer.Option("--logs", help="Simulate a shop's logs of sends and orders, in place of tables.")
+    ] = False,
 ) -> None:
     """Run simulated campaigns, and set the estimates against the truth."""
     from rnnm_dagster.cli.lifts import show_results
@@ -62,13 +75,18 @@ def demo(
     from rnnm_dagster.warehouse.results import read_results
 
     home = Home.find(home_folder)
-    step = "Simulating campaigns"
+    if logs and (campaigns, holdouts) != (None, None):
+        raise InputError("The shop of --logs has its own campaigns. Leave out --campaigns and --holdouts.")
+    sizes = {"customers": customers or (30_000 if logs else 50_000)}
+    if not logs:
+        campaigns = campaigns or 12
+        sizes |= {"campaigns": campaigns, "holdouts": min(5 if holdouts is None else holdouts, campaigns)}
+    step = "Simulating a year" if logs else "Simulating campaigns"
     with steps(step) as tracker:
         truth = write_demo(
             home,
-            campaigns=campaigns,
-            holdouts=min(holdouts, campaigns),
-            customers=customers,
+            logs=logs,
+            **sizes,
             seed=seed,
             progress=lambda done, total: tracker.show(step, done, total),
         )

@@ -16,6 +16,7 @@ from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.sources.paths import lift_test_files
 from rnnm_dagster.simulation.portfolio import write_portfolio
+from rnnm_dagster.simulation.shop import write_shop
 
 # Not campaigns/, where a pattern of the user's could later take simulated files for real ones.
 DEMO_FOLDER = "simulated"
@@ -27,8 +28,8 @@ _DESIGN: dict[str, Any] = {
 }
 
 
-def write_demo(home: Home, **portfolio: Any) -> pd.DataFrame:
-    """Call `write_portfolio` with these keywords, in place of any earlier demo, and return the truth."""
+def write_demo(home: Home, *, logs: bool = False, **keys: Any) -> pd.DataFrame:
+    """Call `write_portfolio`, or for `logs` `write_shop`, in place of any earlier demo. Returns the truth."""
     if own := _users_files(home):
         raise RnnmError(
             f"{own[0]} is not the demo's, or has been edited, so nothing was written. "
@@ -37,7 +38,12 @@ def write_demo(home: Home, **portfolio: Any) -> pd.DataFrame:
     home.root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".demo-", dir=home.root) as folder:
         draft = Home(Path(folder))
-        truth = write_portfolio(draft.root, subfolder=DEMO_FOLDER, **_DESIGN, **portfolio)
+        if logs:
+            shop = write_shop(draft.root, subfolder=DEMO_FOLDER, **keys)
+            shop.marketing.to_csv(draft.root / DEMO_FOLDER / "true_total_effect.csv", index=False)
+            truth = shop.truth
+        else:
+            truth = write_portfolio(draft.root, subfolder=DEMO_FOLDER, **_DESIGN, **keys)
         truth.to_csv(draft.root / DEMO_FOLDER / "true_effects.csv", index=False)
         moves = {path: home.root / path.relative_to(draft.root) for path in _files(draft)}
         # Recorded before any file moves, so that an interrupted demo still knows its own.

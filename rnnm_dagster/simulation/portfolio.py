@@ -18,7 +18,7 @@ _THEMES = (
 )  # fmt: skip
 # Display advertising follows people who are already shopping more closely than e-mail does.
 _CHANNEL_CONFOUNDING = {"email": 0.5, "display": 0.7}
-_MARGIN = 0.4
+MARGIN = 0.4
 _HEADER = "# SIMULATED DATA: no real customer or campaign is described here.\n"
 
 
@@ -77,7 +77,7 @@ def write_portfolio(
         if "would_be_exposed" in campaign.frame:
             entry["ghost"] = "would_be_exposed"
         # Priced apart from the lift, so that some campaigns pay and some do not.
-        usual_profit = _MARGIN * campaign.baseline["revenue"] * campaign.frame["exposed"].sum()
+        usual_profit = MARGIN * campaign.baseline["revenue"] * campaign.frame["exposed"].sum()
         entries.append(
             entry | {"cost": round(usual_profit * rng.uniform(0.1, 0.4)), "attributes": attributes}
         )
@@ -103,14 +103,18 @@ def write_portfolio(
         "covariates": ["pre_*"],
         "conversion": "converted",
         "revenue": "revenue",
-        "margin": _MARGIN,
+        "margin": MARGIN,
         **(defaults or {}),
     }
-    settings = {"simulated": True, "currency": "$", **(settings or {})}
-    config = {"settings": settings, "defaults": defaults, "campaigns": entries}
+    write_config(home, settings or {}, defaults=defaults, campaigns=entries)
+    return pd.DataFrame(truth)
+
+
+def write_config(home: Home, settings: Mapping[str, Any], **sections: Any) -> None:
+    """A campaigns.yaml that says that its data are simulated."""
+    config = {"settings": {"simulated": True, "currency": "$", **settings}, **sections}
     text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
     home.config.write_text(_HEADER + text, encoding="utf-8")
-    return pd.DataFrame(truth)
 
 
 def _name(number: int) -> str:
