@@ -1,8 +1,8 @@
 """The `logs` section of campaigns.yaml: sends and events, from which campaigns are built."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from rnnm_dagster.config.definition import Database, Kind, Names, SameDay, Spelling, Text, WindowDays
 from rnnm_dagster.config.settings import STRICT, TimeZone
@@ -123,18 +123,30 @@ class Logs(BaseModel):
         own = {"sends": self.sends, **self.events, "customers": self.customers, "holdouts": self.holdouts}
         return {name: source for name, source in own.items() if source}
 
+    @field_validator("events", mode="before")
+    @classmethod
+    def _named_events(cls, events: Any) -> Any:
+        if isinstance(events, dict) and isinstance(events.get("id"), str):
+            raise ValueError("put each log under a name of your own, as in orders: {file: orders.csv, ...}")
+        return events
+
     @model_validator(mode="after")
     def _known_events(self) -> "Logs":
         for name in self.events.keys() & {"sends", "customers", "holdouts"}:
-            raise ValueError(f"an event log cannot be named {quote(name)}. Rename it")
+            raise _mistake("events", name, f"an event log cannot be named {quote(name)}. Rename it")
         for name, outcome in self.outcomes.items():
             if outcome.events not in self.events:
-                raise ValueError(
-                    f"the outcome {quote(name)} names {quote(outcome.events)}, but the events are "
-                    f"{listing(list(self.events))}"
+                known = listing(list(self.events))
+                raise _mistake(
+                    "outcomes", name, f"it names {quote(outcome.events)}, but the events are {known}"
                 )
             if outcome.sum and not self.events[outcome.sum].amount:
-                raise ValueError(
-                    f"the outcome {quote(name)} is a sum, so {quote(outcome.sum)} needs an amount"
-                )
+                raise _mistake("outcomes", name, f"it is a sum, so {quote(outcome.sum)} needs an amount")
         return self
+
+
+def _mistake(section: str, name: str, cause: str) -> ValidationError:
+    """A ValueError would be given the line of the whole `logs` section."""
+    return ValidationError.from_exception_data(
+        "logs", [{"type": "value_error", "loc": (section, name), "input": name, "ctx": {"error": cause}}]
+    )

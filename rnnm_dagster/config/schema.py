@@ -108,7 +108,9 @@ class Config(BaseModel):
             keys[key] = [
                 one for one in named if any(fnmatchcase(fold(one), fold(other)) for other in covariates)
             ]
-        keys = {"window_days": self.logs.window_days, "same_day": self.logs.same_day} | keys
+        for key in ("window_days", "same_day"):
+            if key in self.logs.model_fields_set or keys.get(key) is None:
+                keys[key] = getattr(self.logs, key)
         keys["attributes"] = self.defaults.attributes | dict(attributes)
         defaults = Defaults(**keys, outcomes=tuple(self.logs.outcomes))
         definition, options = self.model_copy(update={"defaults": defaults}).resolve(*own)
@@ -241,7 +243,8 @@ def _explain(error: ErrorDetails, root: type[BaseModel] = Config) -> str:
         section = _SECTIONS[keys[1 if len(keys) == 4 else -2]] if len(keys) > 1 else root
         known = [field.alias or name for name, field in section.model_fields.items()]
         homes = [name or "the top level" for name, model in _SECTIONS.items() if key in model.model_fields]
-        homes = [name for name in homes if (name in _IN_LOGS) == (keys[0] == "logs")]
+        near = [name for name in homes if (name in _IN_LOGS) == (keys[0] == "logs")]
+        homes = near or [name for name in homes if name in ("logs", "defaults", "campaigns", "settings")]
         hint = f" It belongs under {' or '.join(homes)}." if homes else did_you_mean(key, known)
         return f"unknown key {quote(key)}.{hint or ' The keys here are ' + ', '.join(known) + '.'}"
     if error["type"] == "value_error":

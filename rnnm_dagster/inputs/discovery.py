@@ -65,6 +65,11 @@ def find_campaigns(
             name = entry.name or ""
             hint = did_you_mean(name, (item.name for item in found.values()))
             reason = f"campaigns.yaml: no entry finds {quote(name)}.{hint} Give it a file, or remove it."
+            if config.logs:
+                reason = (
+                    f"campaigns.yaml: {quote(name)} is in no table, and not in the sends.{hint} Correct the "
+                    "name, give it a file, or remove the entry until the campaign is sent."
+                )
             found[key] = _Found(name, entry, "campaigns.yaml", Unreadable(reason))
     retired = set(map(fold, config.retired))
     holdouts: dict[tuple[int, str], HoldoutColumn] = {}
