@@ -135,7 +135,7 @@ def _describe(cohort: Cohort) -> dict[str, Any]:
 
 def _customers(cohort: Cohort, rows: Moments, treated: np.ndarray, definition: Definition) -> Customers:
     records, window = cohort.records, np.array([cohort.window // DAY])
-    history, profiles = covariates.look_backs(cohort, rows), covariates.profiles(records, rows.who)
+    history, profiles = covariates.look_backs(cohort, rows), covariates.profiles(records, rows)
     known = pd.concat(
         [history, profiles.drop(columns=history.columns.intersection(profiles.columns))], axis=1
     )

@@ -79,7 +79,8 @@ def _moment(records: Records, at: Numbers, delay: int) -> Numbers:
 
 def _delay(records: Records, number: int, sends: Moments, triggered: bool, same_day: str | None) -> int:
     """How far after a send its cause may be dated."""
-    if records.index.timed:
+    # One campaign's sends may have only their dates, in a log where others have times.
+    if records.index.timed and (sends.when % DAY).any():
         for events in records.events.values():
             together = events.locate(sends.who, sends.when + 1) > events.locate(sends.who, sends.when)
             if together.mean() >= _SIMULTANEOUS:

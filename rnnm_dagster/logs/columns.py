@@ -33,6 +33,8 @@ DAY = 86_400
 NEVER = 2**32 - 1
 # Before the name of each of the customers' covariates, to keep it apart from our own columns.
 COVARIATE = "covariate:"
+# A longer id may not fit in 64 bits, and is taken as text in every log.
+_DIGITS = 18
 
 
 class Typed(NamedTuple):
@@ -119,11 +121,12 @@ def _read_ids(cells: Cells) -> tuple[NDArray[np.int64], pa.Array | None, NDArray
 
     Digits are the number that they spell, since a log that types its ids as numbers has lost their zeros.
     """
-    if not isinstance(cells, Text) and cells.dtype.kind in "biu" and cells.min(initial=0) >= 0:
+    whole = not isinstance(cells, Text) and cells.dtype.kind in "biu"
+    if whole and (cells := np.asarray(cells)).min(initial=0) >= 0 and cells.max(initial=0) < 10**_DIGITS:
         return cells.astype(np.int64), None, np.ones(len(cells), bool)
     text = as_text(cells)
     values = pc.replace_substring_regex(text.values, r"^(\d+)\.0+$", r"\1")
-    digits, blank = matches(values, r"\d{1,18}"), text.among(BLANKS)
+    digits, blank = matches(values, rf"\d{{1,{_DIGITS}}}"), text.among(BLANKS)
     numbers = np.empty(len(values), np.int64)
     numbers[digits] = to_numpy(values.filter(digits).cast(pa.int64()))
     hashes = pd.util.hash_array(to_numpy(values.filter(~digits)), categorize=False)
@@ -152,7 +155,9 @@ def _read_times(
     missing |= odd
     seconds = np.where(missing, 2 * DAY, seconds)
     own = "UTC" if zoned else source.timezone
-    if own and own != (zone or "UTC") and (zoned or (seconds % DAY).any()):
+    # A date is the same day in any zone, also as a timestamp. But a whole blast may go at midnight UTC.
+    dates = not (seconds % DAY).any() and not (zoned and isinstance(source, SendLog | HoldoutLog))
+    if own and own != (zone or "UTC") and not dates:
         local = pd.DatetimeIndex(seconds.view("datetime64[s]"))
         local = local.tz_localize(own, ambiguous=np.zeros(len(local), bool), nonexistent="shift_forward")
         seconds = local.tz_convert(zone or "UTC").tz_localize(None).to_numpy("datetime64[s]").view(np.int64)

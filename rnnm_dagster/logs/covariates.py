@@ -79,7 +79,11 @@ def measure(records: Records, outcome: LogOutcome, rows: Moments, days: Numbers)
     return (totals > 0 if outcome.any else totals).astype(float, copy=False)
 
 
-def profiles(records: Records, who: Numbers) -> pd.DataFrame:
-    """The covariates of the `customers` log, missing for those who are not in it."""
+def profiles(records: Records, rows: Moments) -> pd.DataFrame:
+    """The covariates of the `customers` log, missing for those who are not in it yet.
+
+    A guest who has a profile only because they signed up later would otherwise stand out as a future buyer.
+    """
+    who = np.where(records.signed_up[rows.who] <= rows.when, rows.who, -1)
     flags = records.profiles.select_dtypes(bool).columns
     return records.profiles.astype(dict.fromkeys(flags, np.float32)).reindex(who).reset_index(drop=True)

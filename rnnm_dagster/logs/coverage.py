@@ -53,7 +53,13 @@ def _missing_runs(counts: NDArray) -> list[tuple[int, int]]:
     for day, count in enumerate([*counts.tolist(), np.inf]):
         earlier = recent[day % 7]
         usual = median(earlier) if earlier and count else sum(earlier) / max(len(earlier), 1)
-        if count <= _MISSING_BELOW * usual:
+        # In a small shop one stray row is a tenth of a day's, so it takes a week's to end a run.
+        trickle = (
+            expected >= _EXPECTED
+            and count < usual
+            and (counts[day : day + 7].sum() <= _MISSING_BELOW * sum(median(own) for own in recent if own))
+        )
+        if trickle or count <= _MISSING_BELOW * usual:
             expected += usual
             skipped.append(count)
             continue

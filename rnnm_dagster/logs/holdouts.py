@@ -83,5 +83,6 @@ def _like_the_audience(cohort: Cohort, members: Moments) -> bool:
 def _traits(cohort: Cohort, who: Numbers, moment: int) -> pd.DataFrame:
     when, edges = np.full(len(who), moment), np.array([-NEVER, -112 * DAY, -28 * DAY, -7 * DAY, 0])
     totals = [each for events in cohort.records.events.values() for each in events.totals(who, when, edges)]
-    own = pd.get_dummies(cohort.records.profiles.reindex(who).select_dtypes(exclude="datetime"), dtype=float)
-    return pd.DataFrame(np.arcsinh(np.vstack(totals).T)).join(own.reset_index(drop=True).astype(float))
+    own = cohort.records.profiles.reindex(who).select_dtypes(exclude="datetime").reset_index(drop=True)
+    own = own.astype(dict.fromkeys(own.select_dtypes(exclude="category"), float))
+    return pd.get_dummies(pd.DataFrame(np.arcsinh(np.vstack(totals).T)).join(own), dtype=float)

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from rnnm_dagster import limits
 from rnnm_dagster.config.logs import Logs
@@ -28,7 +29,7 @@ class Index:
     """customers: customer, id, label and `known`, the first moment at which the logs knew of them.
 
     parts, days: by log. campaigns: each one's attributes, by the name that it is published under.
-    timed: the sends and every kind of event have times of day. summary: a row per log.
+    timed: the sends, the withheld sends and every kind of event have times of day. summary: a row per log.
     """
 
     customers: pd.DataFrame
@@ -57,11 +58,14 @@ def index_logs(logs: Logs, keys: Mapping[str, Sequence[str]], files: Files) -> I
         if not (rows := sum(part.rows for part in parts[name])):
             raise InputError(f"{labels[name]} has no rows with a customer's id. Check the export.")
         limits.refuse_above(limits.LOG_ROWS, rows, "rows", labels[name], "Leave out the oldest years")
-    timed = {name: any(part.timed for part in own) for name, own in parts.items()}
-    _refuse_mixed_zones(logs, {name: parts[name] for name in dated}, labels)
-    customers = _customers(logs, keys, timed, files)
     days = {name: _days(own) for name, own in parts.items()}
-    lasts = {name: int(days[name]["last"].iloc[-1]) + (1 if timed[name] else DAY) for name in dated}
+    timed = {name: _is_timed(own, name in logs.events) for name, own in days.items()}
+    ordered = [name for name in parts if name != "customers" and (days[name]["first"] < NEVER).any()]
+    _refuse_mixed_zones(logs, {name: parts[name] for name in ordered}, labels)
+    customers = _customers(logs, keys, timed, files)
+    _refuse_strangers(logs, customers["logs"].unique(), labels)
+    lasts = {name: int(days[name]["last"].iloc[-1]) for name in dated}
+    lasts = {name: last + (1 if timed[name] else DAY - last % DAY) for name, last in lasts.items()}
     horizon = max(lasts[name] for name in logs.events)
     covered = {
         name: coverage(
@@ -74,11 +78,6 @@ def index_logs(logs: Logs, keys: Mapping[str, Sequence[str]], files: Files) -> I
     for bit, name in enumerate(logs.sources):
         present = (customers["logs"].to_numpy() >> bit) & 1 == 1
         alone = int(np.count_nonzero(customers["logs"].to_numpy() == 1 << bit))
-        if present.any() and alone == present.sum():
-            raise InputError(
-                f"{labels[name]} has no id in common with the other logs. Check that "
-                f"{quote(logs.sources[name].id)} is the same customer id as theirs."
-            )
         span = covered.get(name) or (
             Coverage(days[name]["day"].iloc[0] * DAY, lasts[name], []) if name in lasts else None
         )
@@ -104,7 +103,7 @@ def index_logs(logs: Logs, keys: Mapping[str, Sequence[str]], files: Files) -> I
         days,
         covered,
         campaigns,
-        all(timed[name] for name in dated),
+        all(timed[name] for name in ordered),
         pd.DataFrame(rows_of_summary),
     )
 
@@ -120,8 +119,38 @@ def refuse_losses(before: Mapping[str, int], summary: pd.DataFrame, accepted: Se
             )
 
 
+def _is_timed(days: pd.DataFrame, events: bool) -> bool:
+    """Sends may all go at one hour. Events that share one time all day have been stamped with their date."""
+    days = days[days["first"] < NEVER]
+    if not events:
+        return bool((days["midnight"] < days["rows"]).any())
+    stamped = (days["first"] == days["last"]) & (days["rows"] > 1)
+    return bool(2 * days["rows"].where(stamped, days["midnight"]).sum() < days["rows"].sum())
+
+
+def _refuse_strangers(logs: Logs, memberships: NDArray, labels: Mapping[str, str]) -> None:
+    """`memberships` has a bit for each log that a customer is in."""
+    present = {name: (memberships >> bit) & 1 == 1 for bit, name in enumerate(logs.sources)}
+    shared = np.sum(list(present.values()), axis=0) > 1
+    alone = [name for name, own in present.items() if own.any() and not (own & shared).any()]
+    if len(alone) == 1:
+        raise InputError(
+            f"{labels[alone[0]]} has no id in common with the other logs. Check that "
+            f"{quote(logs.sources[alone[0]].id)} is the same customer id as theirs."
+        )
+    # Each may join to a third log, and every lift would still read as exactly zero.
+    for name in (*(outcome.events for outcome in logs.outcomes.values()), *alone):
+        if name != "sends" and not (present[name] & present["sends"]).any():
+            raise InputError(
+                f"{labels[name]} has no id in common with {labels['sends']}. Check that its "
+                f"{quote(logs.sources[name].id)} is the same customer id as {quote(logs.sends.id)} there."
+            )
+
+
 def _refuse_mixed_zones(logs: Logs, parts: Mapping[str, list[Part]], labels: Mapping[str, str]) -> None:
-    kinds = {part.zoned: name for name, own in parts.items() for part in own if part.rows}
+    kinds = {
+        part.zoned: name for name, own in parts.items() for part in own if (part.days["first"] < NEVER).any()
+    }
     if len(kinds) > 1 and not logs.timezone:
         raise InputError(
             f"Times in {labels[kinds[True]]} name their zone, and some in {labels[kinds[False]]} do not, so "
@@ -159,14 +188,9 @@ def _customers(
 
 
 def _days(parts: Sequence[Part]) -> pd.DataFrame:
-    days = pd.concat(
-        [part.days for part in parts] or [pd.DataFrame(columns=["day", "rows", "last", "digest"])]
-    )
-    return (
-        days.astype(np.int64)
-        .groupby("day", as_index=False)
-        .agg({"rows": "sum", "last": "max", "digest": "sum"})
-    )
+    rules = {"rows": "sum", "midnight": "sum", "first": "min", "last": "max", "digest": "sum"}
+    days = pd.concat([part.days for part in parts] or [pd.DataFrame(columns=["day", *rules])])
+    return days.astype(np.int64).groupby("day", as_index=False).agg(rules)
 
 
 def _campaigns(parts: Sequence[Part]) -> tuple[dict[str, dict[str, str]], str | None]:
@@ -184,8 +208,8 @@ def _campaigns(parts: Sequence[Part]) -> tuple[dict[str, dict[str, str]], str | 
         rows[rows["attribute"] != ""].groupby(["key", "attribute", "value"], as_index=False)["rows"].sum()
     )
     campaigns: dict[str, dict[str, str]] = {name: {} for name in names}
-    for key, attribute, value, _ in values.sort_values("rows", kind="stable").to_numpy():
-        if key in names:
+    for key, attribute, value, count in values.sort_values("rows", kind="stable").to_numpy():
+        if key in names and count >= RARE_BELOW:
             campaigns[names[key]][attribute] = value
     note = f"{len(small):,} campaigns with under {RARE_BELOW} sends each are left out."
     return campaigns, note if len(small) else None

@@ -37,8 +37,8 @@ class Files(Protocol):
 class Part:
     """Some of a log. Beside it are stored its rows, in order of customer and time, and its customers.
 
-    days: day, rows and a digest of them. campaigns: each one's rows, by attribute and value.
-    zoned: its times name their zone. timed: they are not all at midnight.
+    days: day, rows, how many are at midnight, the first and last time, and a digest of the rows.
+    campaigns: each one's rows, by attribute and value. zoned: its times name their zone.
     """
 
     rows: int
@@ -46,7 +46,6 @@ class Part:
     days: pd.DataFrame
     campaigns: pd.DataFrame
     zoned: bool
-    timed: bool
 
 
 # By the hash of a file's size and times, the names under which its parts are stored.
@@ -141,14 +140,14 @@ def _sort(typed: Typed) -> tuple[Part, pd.DataFrame, pd.DataFrame]:
         order = ", ".join(f'"{name}"' for name in keyed.columns[:-2])
         places = connection.sql(f"SELECT place FROM log ORDER BY {order}").fetchnumpy()["place"]
         days = connection.sql(
-            f'SELECT "at" // {DAY} AS day, count(*) AS rows, max("at") AS last, '
-            "sum(digest)::BIGINT AS digest FROM log GROUP BY day ORDER BY day"
+            f'SELECT "at" // {DAY} AS day, count(*) AS rows, count_if("at" % {DAY} = 0)::BIGINT AS midnight, '
+            'min("at") AS first, max("at") AS last, sum(digest)::BIGINT AS digest '
+            "FROM log GROUP BY day ORDER BY day"
         ).df()
     rows = rows.take(places).reset_index(drop=True)
     customer = rows["customer"].to_numpy()
     firsts = np.flatnonzero(np.r_[True, customer[1:] != customer[:-1]][: len(rows)])
     customers = rows.filter(["customer", "id", "label", "at"]).take(firsts).reset_index(drop=True)
     customers["rows"] = np.diff(firsts, append=len(rows))
-    timed = bool((rows["at"] % DAY).any())
-    part = Part(len(rows), typed.without_id, days, typed.campaigns, typed.zoned, timed)
+    part = Part(len(rows), typed.without_id, days, typed.campaigns, typed.zoned)
     return part, rows.drop(columns=["customer", "id", "label"], errors="ignore"), customers

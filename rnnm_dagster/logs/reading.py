@@ -30,9 +30,12 @@ def store_logs(
     files: Files,
     progress: Callable[[str, int, int], None],
 ) -> Stored:
-    stored = Stored(defaultdict(list), {})
+    stored, seen = Stored(defaultdict(list), {}), set[tuple[str, str]]()
     for name, stamp, keys in read_logs(home, logs, version, earlier, files, progress):
-        stored.parts[name] += keys
+        # A file that was delivered twice would double a log of line items, whose like rows are kept.
+        once = getattr(logs.sources[name], "duplicates", None) != "keep"
+        stored.parts[name] += [key for key in keys if not (once and (name, key) in seen)]
+        seen.update((name, key) for key in keys)
         if stamp:
             stored.stamps[stamp] = keys
     return stored

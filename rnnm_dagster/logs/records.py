@@ -37,6 +37,7 @@ class Records:
     sends: the value is the campaign, and the last number stands for those too small to be named.
     opens: which sends begin an episode. windows: each campaign's, in seconds.
     holdouts: who, campaign (or GLOBAL), at, from and until. profiles: the customers' covariates, by number.
+    signed_up: from when each one's profile was known, or 0 if the logs do not say.
     dropping: the logs whose duplicates were dropped. notes: by log, what was left out.
     """
 
@@ -49,6 +50,7 @@ class Records:
     opens: NDArray[np.bool_]
     holdouts: pd.DataFrame
     profiles: pd.DataFrame
+    signed_up: Numbers
     dropping: list[str]
     notes: dict[str, str]
 
@@ -119,7 +121,10 @@ def load_records(logs: Logs, index: Index, definitions: Mapping[str, Definition]
     holdouts = holdouts.astype(np.int64).drop_duplicates().replace({"from": {NEVER: 0}})
     if strays := int((holdouts["campaign"] == UNKNOWN).sum()):
         notes["holdouts"] = f"{strays:,} rows name a campaign that is not in the sends, and are left out."
-    profiles = _profiles(logs, _with_customers(index, "customers", files))
+    members, signed_up = _with_customers(index, "customers", files), np.zeros(len(index.customers), np.int64)
+    for rows in members:
+        since = rows[rows["at"] != NEVER].groupby("who")["at"].min()
+        signed_up[since.index] = since
     return Records(
         logs,
         index,
@@ -129,7 +134,8 @@ def load_records(logs: Logs, index: Index, definitions: Mapping[str, Definition]
         sends,
         open_episodes(*sends, windows),
         holdouts,
-        profiles,
+        _profiles(logs, members),
+        signed_up,
         dropping,
         notes,
     )
