@@ -14,12 +14,15 @@ from rnnm_dagster.logs.columns import DAY
 from rnnm_dagster.logs.timeline import Timeline
 from rnnm_dagster.matching.threads import kernel
 
-# Up to this many customers times days of sending, every possible control is kept.
+# A blast keeps every possible control, up to this many customers times days of sending.
 _KEEP_ALL = 100_000
 # For each send and kind of event: controls alike in recency and last amount, and in recency and frequency.
 _PER_SEND = (3, 2)
+# A campaign with fewer sends gets as many controls as one with this many.
+_FEW_SENDS = 1500
 # Each day, about this many customers are looked at for each send, and at least the second number in all.
 _CANDIDATES = (100, 50_000)
+_HOUR, _REGULAR_HOURS = 3600, 3
 _EXACT_DAYS = 32
 _STRATA = 4096
 
@@ -39,24 +42,65 @@ def draw_controls(cohort: Cohort, busy: Timeline, everyone: bool = False) -> Mom
     sent = sent[np.lexsort([sent.who, sent.when])]
     days, firsts = np.unique(sent.when // DAY, return_index=True)
     known = np.searchsorted(np.sort(records.known), sent.when[firsts], side="right")
-    everyone = everyone or known.sum() <= _KEEP_ALL
+    everyone = everyone or (not cohort.triggered and known.sum() <= _KEEP_ALL)
+    # What one day cannot fill, such as controls for a very large order, the days after it do.
+    quotas = np.zeros((len(records.events), len(_PER_SEND), _STRATA), np.int64)
+    per_send = np.multiply(_PER_SEND, -(-_FEW_SENDS // len(sent.who)))
     name, chosen = zlib.crc32(records.names[cohort.number].encode()), []
+    anchor = _anchor(cohort)
     for day, size, rows in zip(days, known, np.split(np.arange(len(sent.who)), firsts[1:]), strict=True):
         today, salt = sent[rows], pd.util.hash_array(np.array([name << 20 | day]))
         share = 1.0 if everyone else max(_CANDIDATES[0] * len(rows), _CANDIDATES[1]) / size
         who = _stretch(records.hashes, salt, share)
-        found = Moments(who, today.when[(records.hashes[who] ^ salt) % np.uint64(len(rows))])
-        found = found[(records.known[who] <= found.when) & is_free(busy, found)]
+        partner = (records.hashes[who] ^ salt) % np.uint64(len(rows))
+        found = Moments(who, today.when[partner])
+        if anchor is not None:
+            found = cohort.usable(_after_own_event(anchor, found, _lags(anchor, today)[partner]))
+        found = found[(records.known[found.who] <= found.when) & is_free(busy, found)]
         if not everyone:
             wanted = np.zeros(len(found.who), bool)
-            for events in records.events.values():
-                for own, offered, each in zip(
-                    _strata(events, today), _strata(events, found), _PER_SEND, strict=True
-                ):
-                    wanted |= _first_of_each(offered, each * np.bincount(own, minlength=_STRATA))
+            for events, unfilled in zip(records.events.values(), quotas, strict=True):
+                strata = _strata(events, today), _strata(events, found)
+                for own, offered, each, left in zip(*strata, per_send, unfilled, strict=True):
+                    left += each * np.bincount(own, minlength=_STRATA)
+                    wanted |= _first_of_each(offered, left)
             found = found[wanted]
         chosen.append(found)
     return Moments(np.concatenate([one.who for one in chosen]), np.concatenate([one.when for one in chosen]))
+
+
+def _lags(events: Timeline, moments: Moments) -> NDArray[np.int64]:
+    """Seconds since each customer's last event, or zero if they had none."""
+    latest = events.latest(moments.who, moments.when)
+    return np.where(latest < 0, 0, moments.when - events.at[latest])
+
+
+def _anchor(cohort: Cohort) -> Timeline | None:
+    """The kind of event that the sends follow after a set delay, if they keep to that and not to the clock."""
+    if not (cohort.triggered and cohort.records.index.timed):
+        return None
+
+    def regularity(seconds: NDArray) -> int:
+        return int(np.sort(np.unique(seconds // _HOUR, return_counts=True)[1])[-_REGULAR_HOURS:].sum())
+
+    sent, best = cohort.measured, None
+    most = max(regularity(sent.when % DAY), len(sent.who) // 2)
+    for events in cohort.records.events.values():
+        lags = _lags(events, sent)
+        if (regular := regularity(lags[lags > 0])) > most:
+            best, most = events, regular
+    return best
+
+
+def _after_own_event(events: Timeline, found: Moments, lags: NDArray[np.int64]) -> Moments:
+    """Each candidate's moments of that day which come as long after an event of their own as a send did.
+
+    People shop at the same hour each week, so a window that starts half a day later holds other visits.
+    """
+    since = found.when - found.when % DAY - lags
+    rows, places = events.within(found.who, since, since + DAY * (lags > 0))
+    who = np.r_[found.who[rows], found.who[lags == 0]]
+    return Moments(who, np.r_[events.at[places] + lags[rows], found.when[lags == 0]])
 
 
 def _stretch(hashes: NDArray[np.uint64], start: NDArray[np.uint64], share: float) -> NDArray[np.int64]:
@@ -93,5 +137,5 @@ def _first_of_each(strata: NDArray, quotas: NDArray) -> NDArray:
     taken = np.zeros(len(strata), np.bool_)
     for row, stratum in enumerate(strata):
         taken[row] = quotas[stratum] > 0
-        quotas[stratum] -= 1
+        quotas[stratum] -= taken[row]
     return taken
