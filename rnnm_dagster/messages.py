@@ -12,7 +12,7 @@ Messages and notes get stored, logged and published, so by default they hide wha
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -80,6 +80,16 @@ def listing(values: Sequence[object], most: int = 12) -> str:
         return HIDDEN
     rest = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(map(quote, values[:most])) + rest
+
+
+def by_reason(reasons: Mapping[str, str], wording: str) -> list[str]:
+    """Each reason once, worded with the names that have it."""
+    names: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        names.setdefault(reason, []).append(name)
+    return [
+        wording.format(own[0] if len(own) == 1 else listing(own, 3), reason) for reason, own in names.items()
+    ]
 
 
 def counted(count: int, noun: str) -> str:

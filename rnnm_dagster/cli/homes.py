@@ -1,6 +1,7 @@
 """`rnnm init` and `rnnm validate`: starting a home, and checking it."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,20 +15,23 @@ from rnnm_dagster.home import Home
 
 if TYPE_CHECKING:
     from rnnm_dagster.inputs.admission import LastGood
-    from rnnm_dagster.inputs.validation import Validation
+    from rnnm_dagster.validation.home import Validation
 
 _ALIKE_SHOWN = 8
 _UNUSED_SHOWN = 20
 
 
 def init(
-    file: Annotated[Path | None, typer.Argument(help="A campaign's file, to draft from its columns.")] = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Logs or campaigns' tables, or a folder of them, to draft from their columns."),
+    ] = None,
     home_folder: HomeFolder = None,
 ) -> None:
     """Start a campaigns.yaml, for you to confirm."""
     from rnnm_dagster.config.draft import SCHEMA_FILE, STARTER
     from rnnm_dagster.config.schema import json_schema
-    from rnnm_dagster.inputs.survey import draft_from_file
+    from rnnm_dagster.inputs.drafting import draft_from_files
     from rnnm_dagster.simulation.demo import DEMO_FOLDER, is_untouched_demo, remove_demo
 
     home = Home.find(home_folder)
@@ -36,9 +40,10 @@ def init(
         raise RnnmError(
             f"{home.config} already exists. Add the campaign to it, or start another with --home."
         )
-    if replaces_demo and file and file.resolve().is_relative_to(home.root / DEMO_FOLDER):
-        raise RnnmError(f"{file} is part of the demo, which this would replace. Choose another --home.")
-    text = draft_from_file(file, home) if file else STARTER
+    for file in files or ():
+        if replaces_demo and file.resolve().is_relative_to(home.root / DEMO_FOLDER):
+            raise RnnmError(f"{file} is part of the demo, which this would replace. Choose another --home.")
+    text = draft_from_files(files, home) if files else STARTER
     if replaces_demo:
         with only_server(home):
             remove_demo(home)
@@ -49,7 +54,7 @@ def init(
     say(f"Wrote {home.config}")
     say(
         "Confirm each guess in it."
-        if file
+        if files
         else "Put your files in campaigns/ beside it, and name their columns."
     )
     say(f"Then run `{command_for('validate', home)}` and `{command_for('refresh', home)}`.")
@@ -63,20 +68,20 @@ def validate(
     as_json: AsJson = False,
 ) -> None:
     """Report every problem in a home, and how each column was understood."""
+    from rnnm_dagster.cli.logs import show_logs, show_sends
     from rnnm_dagster.cli.progress import steps
-    from rnnm_dagster.inputs.validation import validate_home
     from rnnm_dagster.messages import counted
+    from rnnm_dagster.validation.home import validate_home
 
     home = Home.find(home_folder)
-    step = "Reading campaigns"
-    with steps(step) as tracker:
-        validation = validate_home(
-            home, lambda done, total: tracker.show(step, done, total), _last_good(home)
-        )
+    with steps("Reading campaigns") as tracker:
+        validation = validate_home(home, tracker.show, _last_good(home))
     if as_json:
         show_json({"ok": validation.ok, **vars(validation)})
     else:
+        show_logs(validation.logs)
         _show_columns(validation, every_column)
+        show_sends(validation.campaigns)
         _show_campaigns(validation)
         _show_unused(validation, every_column)
     for problem in validation.problems:
@@ -96,7 +101,8 @@ def _last_good(home: Home) -> "LastGood | None":
     if not home.results.exists():
         return None
     tables = read_results(home)
-    return LastGood.from_tables(tables["campaigns"], tables["lift_tests"])
+    last = LastGood.from_tables(tables["campaigns"], tables["lift_tests"])
+    return replace(last, log_rows=dict(tables["logs"][["log", "rows"]].to_numpy()))
 
 
 def _show_columns(validation: "Validation", every_column: bool) -> None:
@@ -105,8 +111,12 @@ def _show_columns(validation: "Validation", every_column: bool) -> None:
 
     alike = defaultdict(list)
     for campaign in validation.campaigns:
-        if len(campaign.columns):
-            alike[campaign.columns.drop(columns="missing").to_csv()].append(campaign)
+        columns = campaign.columns
+        if campaign.sends and not every_column:
+            # Those built from the logs differ for every campaign, and cannot have been misread.
+            columns = columns[columns["understood"] == "in customers"].reset_index(drop=True)
+        if len(columns):
+            alike[columns.drop(columns="missing").to_csv()].append(replace(campaign, columns=columns))
     for campaigns in alike.values():
         columns = campaigns[0].columns.assign(
             missing=sum(campaign.columns["missing"] for campaign in campaigns)
@@ -132,6 +142,7 @@ def _show_campaigns(validation: "Validation") -> None:
             "has problems" if campaign.problems else "experiment" if campaign.randomised else "ok",
         )
         for campaign in validation.campaigns
+        if campaign.problems or not campaign.sends or not campaign.sends["reason"]
     ]
     if rows:
         show_table("Customers", ["campaign", ">exposed", ">unexposed", ">holdout", ">other arms", ""], rows)

@@ -30,7 +30,8 @@ def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
     stale = money["campaign"].isin(lifts["campaign"][lifts["stale"]])
     money = money.assign(campaign=money["campaign"].mask(stale, money["campaign"] + " (stale)"))
     _show_verdicts(money[money["verdict"].notna()])
-    _show_break_even(money[money["verdict"].isna()])
+    waiting = tables["log_campaigns"].query("maturity != 'final'")["campaign"]
+    _show_break_even(money[money["verdict"].isna()], set(waiting))
     _show_caveats(lifts, tables)
 
 
@@ -89,7 +90,7 @@ def _show_verdicts(money: pd.DataFrame) -> None:
         show_table("Did it pay?", headers, rows)
 
 
-def _show_break_even(money: pd.DataFrame) -> None:
+def _show_break_even(money: pd.DataFrame, waiting: set[str]) -> None:
     rows = [
         (
             row.campaign,
@@ -103,7 +104,13 @@ def _show_break_even(money: pd.DataFrame) -> None:
     if rows:
         headers = ["campaign", ">cost", ">return", ">95% interval", "break-even margin"]
         show_table("At what margin would it pay?", headers, rows)
-        say("Return is extra revenue over cost. Set `margin` in campaigns.yaml for a profit and a verdict.")
+        names = {row[0] for row in rows}
+        advice = ["Return is extra revenue over cost."]
+        if names - waiting:
+            advice.append("Set `margin` in campaigns.yaml for a profit and a verdict.")
+        if names & waiting:
+            advice.append("A campaign gets no verdict while some of its windows are open.")
+        say(" ".join(advice))
 
 
 def _show_caveats(lifts: pd.DataFrame, tables: Tables) -> None:

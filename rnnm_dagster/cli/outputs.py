@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 def results(home_folder: HomeFolder = None, as_json: AsJson = False) -> None:
     """Show the published lifts."""
     from rnnm_dagster.cli.lifts import show_results
+    from rnnm_dagster.messages import by_reason
     from rnnm_dagster.report.lifts import lift_table
 
     tables = _published(Home.find(home_folder))
@@ -32,8 +33,9 @@ def results(home_folder: HomeFolder = None, as_json: AsJson = False) -> None:
         return
     show_results(tables)
     say(f"Refreshed {tables['refreshes']['refreshed_at'].max():%Y-%m-%d %H:%M} UTC.")
-    for row in tables["campaign_status"].query("status == 'failed'").itertuples():
-        complain(f"{row.campaign} failed: {row.reason}")
+    failed = tables["campaign_status"].query("status == 'failed'")
+    for line in by_reason(dict(failed[["campaign", "reason"]].to_numpy()), "{} failed: {}"):
+        complain(line)
 
 
 def report(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rnnm_dagster.messages import fold
 
-FLAG, NUMBER, UNCLEAR = "yes/no", "number", "`rnnm validate` will ask about it"
+FLAG, NUMBER, DATE, UNCLEAR = "yes/no", "number", "date", "`rnnm validate` will ask about it"
 BEFORE = r"\b(pre|prior|before|previous|past|baseline|history|historic|historical)\b"
 CUSTOMER_ID = (
     r"^((customer|cust|user|client|member|account|contact|subscriber|visitor|shopper|household|person)"
@@ -20,7 +20,7 @@ COST = (
     r" ?(spend|spent))\b"
 )
 
-_CAMPAIGN = r"^(utm )?campaign( ?(id|name|code|key|number|no))?$"
+CAMPAIGN = r"^(utm )?campaign( ?(id|name|code|key|number|no))?$"
 _AFTER = r"\b(click\w*|open\w*|redeem\w*|impressions?|unsubscribed?|duration)\b"
 # Each of these lists is in order of preference.
 _CONVERSION = (r"^conver(sions?|ted)$", r"\b(conver\w*|purchased?|ordered|bought)\b", r"\brespon(se|ded)\b")
@@ -126,7 +126,7 @@ def _signs_of_treatment(column: Seen) -> list[bool]:
 def names_campaigns(column: Seen, beside_ids: bool) -> bool:
     """A bare number in a table with no ids may count contacts instead."""
     countable = column.kind in (FLAG, NUMBER) and column.tokens == "campaign"
-    return column.says(_CAMPAIGN) and not column.all_different and (beside_ids or not countable)
+    return column.says(CAMPAIGN) and not column.all_different and (beside_ids or not countable)
 
 
 def is_outcome(column: Seen) -> bool:
@@ -140,14 +140,14 @@ def is_outcome(column: Seen) -> bool:
 
 def conversion_among(outcomes: Sequence[Seen]) -> Seen | None:
     counts = [column for column in outcomes if not column.says(r"\b(value|amount|revenue|rate)\b")]
-    return _first(_CONVERSION, sorted(counts, key=lambda column: column.kind != FLAG))
+    return first_named(_CONVERSION, sorted(counts, key=lambda column: column.kind != FLAG))
 
 
 def revenue_among(outcomes: Sequence[Seen]) -> Seen | None:
-    return _first(_REVENUE, [column for column in outcomes if column.kind != FLAG])
+    return first_named(_REVENUE, [column for column in outcomes if column.kind != FLAG])
 
 
-def _first(patterns: Sequence[str], columns: Sequence[Seen]) -> Seen | None:
+def first_named(patterns: Sequence[str], columns: Sequence[Seen]) -> Seen | None:
     return next((column for pattern in patterns for column in columns if column.says(pattern)), None)
 
 

@@ -23,6 +23,7 @@ class LastGood:
     origins: Mapping[str, str] = field(default_factory=dict)
     summaries: Mapping[str, Summary] = field(default_factory=dict)
     lift_tests: pd.DataFrame = field(default_factory=no_lift_tests)
+    log_rows: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def from_tables(cls, campaigns: pd.DataFrame, lift_tests: pd.DataFrame | None = None) -> "LastGood":

@@ -1,32 +1,26 @@
 """A first look at a table's columns, before anything is known of their roles."""
 
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from rnnm_dagster.config.definition import Spelling
-from rnnm_dagster.config.draft import draft_config
-from rnnm_dagster.config.guesses import FLAG, NUMBER, UNCLEAR, Seen, tokenise
+from rnnm_dagster.config.guesses import DATE, FLAG, NUMBER, UNCLEAR, Seen, tokenise
 from rnnm_dagster.errors import InputError
-from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.parsing.labels import read_ids
 from rnnm_dagster.inputs.parsing.reader import Reader
-from rnnm_dagster.inputs.parsing.table import Request
-from rnnm_dagster.inputs.sources.files import open_file, stem_of
-from rnnm_dagster.inputs.sources.paths import label_of
+from rnnm_dagster.inputs.parsing.table import SourceTable
 from rnnm_dagster.messages import counted
 
 _MOST_ARMS = 10
 
 
 class Survey:
-    def __init__(self, path: Path) -> None:
-        table = open_file(path, Request(str(path)))
+    def __init__(self, table: SourceTable) -> None:
         positions = [position for position, name in enumerate(table.names) if name]
         self._reader = Reader(table, table.read(positions), positions, Spelling())
         if not self._reader.rows.count:
-            raise InputError(f"{path} has a header and no rows. Check the export.")
+            raise InputError(f"{table.label} has a header and no rows. Check the export.")
         self.columns = [self._look_at(position) for position in positions]
 
     def repeats(self, *columns: Seen) -> bool:
@@ -49,17 +43,11 @@ class Survey:
             levels = tuple(values.categories) if 1 < count <= _MOST_ARMS else ()
             return Seen(*named, counted(count, "level"), levels, count == len(values))
         distinct = pd.unique(values[~pd.isna(values)])
+        if values.dtype.kind == "M" and len(distinct):
+            return Seen(*named, DATE)
         if len(distinct) < 2:
             return Seen(*named, "constant")
-        if values.dtype.kind == "M":
-            return Seen(*named, "date")
         if np.isin(distinct, (0, 1)).all():
             return Seen(*named, FLAG)
         coded = len(distinct) <= _MOST_ARMS and (distinct % 1 == 0).all()
         return Seen(*named, NUMBER, tuple(str(int(code)) for code in sorted(distinct)) if coded else ())
-
-
-def draft_from_file(path: Path, home: Home) -> str:
-    """The text of a first campaigns.yaml for this file."""
-    survey = Survey(path)
-    return draft_config(label_of(home, path.resolve()), stem_of(path), survey.columns, survey.repeats)

@@ -1,10 +1,9 @@
 """What a refresh says about itself while it runs, and what it leaves for whoever started it."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from rnnm_dagster.messages import listing
+from rnnm_dagster.messages import by_reason
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,7 @@ class RefreshResult:
 
     def failures(self, wording: str = "{}: {}") -> list[str]:
         """Each reason once, after the campaigns that it failed."""
-        by_reason = defaultdict(list)
-        for campaign, reason in self.failed.items():
-            by_reason[reason].append(campaign)
-        named = {
-            reason: names[0] if len(names) == 1 else listing(names, 3) for reason, names in by_reason.items()
-        }
-        return [wording.format(names, reason) for reason, names in named.items()]
+        return by_reason(self.failed, wording)
 
     @property
     def success(self) -> bool:

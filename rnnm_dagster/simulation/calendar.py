@@ -66,12 +66,12 @@ class Plan:
 CALENDAR = (
     Plan("sim_spring_sale", "email", [119], 0.3, 0.5, warmth=1.2, holdout_share=0.2),
     Plan("sim_retargeting", "display", [136], 0.1, 3.0, warmth=0.6, hidden=0.6, holdout_share=0.25),
-    Plan("sim_we_miss_you", "email", [154], 0.35, 0.5, warmth=-1.2),
+    Plan("sim_we_miss_you", "email", [154], 0.35, 0.5, warmth=-1.2, holdout_share=0.2),
     Plan("sim_lookalike", "display", [171], 0.25, 1.0, warmth=0.3, hidden=0.6, holdout_share=0.25),
     # Two lists at one moment, of which one does nothing.
-    Plan("sim_summer_coupon", "email", [189], 0.5, 2.0, warmth=1.0),
+    Plan("sim_summer_coupon", "email", [189], 0.5, 2.0, warmth=1.0, holdout_share=0.2),
     Plan("sim_summer_news", "email", [189], 0.0, 0.5, warmth=1.0),
-    Plan("sim_flash_sale", "email", [217], 0.5, 1.0, warmth=0.5, borrowed=True),
+    Plan("sim_flash_sale", "email", [217], 0.5, 1.0, warmth=0.5, borrowed=True, holdout_share=0.2),
     Plan("sim_launch", "email", [266], 0.15, 0.5, share=0.35, warmth=0.8),
     Plan("sim_launch_reminder", "email", [271], 0.5, 0.5, share=0.5, follows="sim_launch"),
     Plan("sim_banners", "display", [301], 0.05, 3.0, warmth=0.5, hidden=0.6),

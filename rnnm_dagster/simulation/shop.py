@@ -79,7 +79,7 @@ def simulate_shop(
         season = 1 + 0.15 * np.sin(2 * np.pi * day / DAYS) + 0.2 * (day % 7 > 4)
         usual = (joined < day) * rate * season * np.exp(_INTENT_SD * intent)
         who, bought = _buyers(calendar, usual, rng.random(customers), day, last_sent)
-        amount = (basket[who] * rng.lognormal(0, 0.45, len(who))).round(2)
+        amount = (basket[who] * np.exp(0.45 * rng.normal(size=customers)[who])).round(2)
         purchases.append((who, np.full(len(who), day), amount, bought))
         shoppers = shoppers.after(who[bought[:, _REAL]], amount[bought[:, _REAL]])
         if progress:

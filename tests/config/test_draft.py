@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from rnnm_dagster.inputs.survey import draft_from_file
-from rnnm_dagster.inputs.validation import validate_home
+from rnnm_dagster.inputs.drafting import draft_from_files
+from rnnm_dagster.validation.home import validate_home
 
 ROWS = 120
 FLAG = [0, 1, 1]
@@ -26,7 +26,7 @@ def draft(make_home):
             }
         ).assign(**{name: np.resize(values, ROWS) for name, values in columns.items()})
         home = make_home("", {"spring.csv": frame})
-        text = draft_from_file(home.root / "spring.csv", home)
+        text = draft_from_files([home.root / "spring.csv"], home)
         return yaml.safe_load(text)["campaigns"][0], text, validate_home(make_home(text))
 
     return draft
@@ -142,7 +142,7 @@ def test_a_folder_of_parts_is_drafted_as_one_campaign(make_home, table):
     folder.mkdir()
     table[:30].to_parquet(folder / "part-00000.parquet", index=False)
     table[30:].to_parquet(folder / "part-00001.parquet", index=False)
-    (campaign,) = validate_home(make_home(draft_from_file(folder, home))).campaigns
+    (campaign,) = validate_home(make_home(draft_from_files([folder], home))).campaigns
     assert (campaign.name, campaign.n_treated, campaign.problems) == ("spring", table.t.sum(), ())
 
 

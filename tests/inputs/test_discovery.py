@@ -7,7 +7,7 @@ from rnnm_dagster.inputs.discovery import find_campaigns, watched_files
 from rnnm_dagster.inputs.formats import delimited
 from rnnm_dagster.inputs.loading import load_customers
 from rnnm_dagster.inputs.reading import read_campaign
-from rnnm_dagster.inputs.validation import validate_home
+from rnnm_dagster.validation.home import validate_home
 
 TOP = 'defaults: {treatment: t, outcomes: y, covariates: "pre_*"}\ncampaigns:\n'
 PATTERN = TOP + "  - {files: in/*, holdout: held}\n"

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from rnnm_dagster.config.draft import STARTER
-from rnnm_dagster.inputs.survey import draft_from_file
-from rnnm_dagster.inputs.validation import validate_home
+from rnnm_dagster.inputs.drafting import draft_from_files
+from rnnm_dagster.validation.home import validate_home
 
 TOP = 'defaults: {id: id, treatment: t, outcomes: y, covariates: "pre_*"}\ncampaigns:\n'
 
@@ -104,7 +104,7 @@ def test_the_starter_works_once_a_file_arrives(make_home, table):
 
 def drafted(make_home, frame):
     home = make_home("", {"spring.csv": frame})
-    text = draft_from_file(home.root / "spring.csv", home)
+    text = draft_from_files([home.root / "spring.csv"], home)
     return text, validate_home(make_home(text))
 
 

@@ -9,11 +9,11 @@ import pytest
 from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.discovery import find_campaigns, watched_files
+from rnnm_dagster.inputs.drafting import draft_from_files
 from rnnm_dagster.inputs.loading import load_customers
 from rnnm_dagster.inputs.parsing.table import Request
 from rnnm_dagster.inputs.sources.files import hash_file, open_file
 from rnnm_dagster.inputs.sources.kinds import File
-from rnnm_dagster.inputs.survey import draft_from_file
 
 DEFAULTS = "defaults: {id: id, treatment: t, outcomes: y, covariates: pre_*}\n"
 
@@ -147,4 +147,4 @@ def test_changes_to_any_part_are_noticed(table, make_home, tmp_path):
 
 def test_init_drafts_a_folder(table, make_home, tmp_path):
     folder = export(table, tmp_path / "spring.parquet")
-    assert sizes(make_home(draft_from_file(folder, make_home("")))) == {"spring": 60}
+    assert sizes(make_home(draft_from_files([folder], make_home("")))) == {"spring": 60}
