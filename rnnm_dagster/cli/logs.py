@@ -25,7 +25,7 @@ def show_logs(logs: pd.DataFrame) -> None:
     ]
     show_table("Logs", ["log", ">rows", ">no id", ">customers", ">unjoined", ">from", ">to"], rows)
     if logs["unjoined"].any():
-        say("Unjoined ids are in no other log. Many of them can mean that the logs' ids differ.")
+        say("Unjoined ids are in no other log: buyers who were sent nothing, say, or ids of another kind.")
     for log, gaps in logs[["log", "gaps"]].dropna().to_numpy():
         say(f"{log}: next to no rows from {gaps}.", "yellow")
     for log, notes in logs[["log", "notes"]].dropna().to_numpy():

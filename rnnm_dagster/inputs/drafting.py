@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from rnnm_dagster import limits
@@ -12,6 +13,7 @@ from rnnm_dagster.config.log_draft import draft_logs
 from rnnm_dagster.config.log_guesses import EVENTS, SENDS, TABLE, Surveyed
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
+from rnnm_dagster.inputs.formats import parquet
 from rnnm_dagster.inputs.parsing.table import Request, SourceTable
 from rnnm_dagster.inputs.sources.files import open_batches, open_file, stem_of, suffix_of
 from rnnm_dagster.inputs.sources.parts import finished_parts, named_as_parts
@@ -22,21 +24,30 @@ from rnnm_dagster.inputs.survey import Survey
 def draft_from_files(paths: Sequence[Path], home: Home) -> str:
     """Each path is a file, a folder of parts, or a folder of either."""
     sources = list(dict.fromkeys(source for path in paths for source in _sources(path, home)))
+    looks: dict[Path, Surveyed] = {}
+    for source in sources:
+        # A folder may hold anything, but a file that was named has to be readable.
+        with nullcontext() if source in paths else suppress(InputError):
+            looks[source] = _surveyed(source, home, _sample(source))
+    roles = {source: look.kind for source, look in looks.items()}
     kinds: dict[str | None, list[Surveyed]] = defaultdict(list)
-    looks = [_surveyed(source, home, _sample(source)) for source in sources]
-    for look in looks:
-        kinds[look.kind].append(look)
+    for source, role in roles.items():
+        kinds[role].append(looks[source])
+    text, tables = "", sources
     if (kinds[SENDS] and kinds[EVENTS]) or any(map(_is_plainly_a_log, kinds[SENDS] + kinds[EVENTS])):
         _refuse_split_logs(kinds[EVENTS])
         text = f"\n{draft_logs(kinds)}"
-        text += "".join(f"# Not used, as no log of customers: {as_yaml(one.file)}\n" for one in kinds[None])
-        tables = [source for source, look in zip(sources, looks, strict=True) if look in kinds[TABLE]]
-    else:
-        text, tables = "", sources
-    # A table's arms may be in different parts, so it is looked at whole.
-    seen = dict(zip(sources, looks, strict=True))
+        for source in (source for source in sources if not roles.get(source)):
+            why = (
+                "it has no customer id, or no time" if source in looks else "`rnnm init` on it alone says why"
+            )
+            text += f"# Not used ({why}): {as_yaml(label_of(home, source.resolve()))}\n"
+        tables = [source for source, role in roles.items() if role == TABLE]
+    # A table's arms may be in different parts or row groups, so it is looked at whole.
     whole = (
-        _surveyed(path, home, open_file(path, Request(str(path)))) if path.is_dir() or text else seen[path]
+        looks[path]
+        if path in looks and suffix_of(path) not in parquet.SUFFIXES and path.is_file()
+        else _surveyed(path, home, open_file(path, Request(str(path))))
         for path in tables
     )
     entries = "".join(draft_entry(one.file, one.name, one.columns, one.repeats) for one in whole)
@@ -57,7 +68,10 @@ def _sources(path: Path, home: Home) -> list[Path]:
         "=" in child.name for child in inside
     ):
         return [path]
-    headers = {frozenset(table.names) for part in inside.values() for table in _batches(part, path)[:1]}
+    headers = set()
+    for part in inside.values():
+        with suppress(InputError):
+            headers |= {frozenset(table.names) for table in _batches(part, path)}
     return [one for child in inside for one in _sources(child, home)] if len(headers) > 1 else [path]
 
 

@@ -53,9 +53,8 @@ def simulate_shop(
 ) -> Shop:
     """`confounding` scales the hidden targeting. `control_share` of customers are never sent anything."""
     rng = np.random.default_rng(seed)
-    joined = np.where(
-        rng.random(customers) < 0.1, *rng.integers([[0], [-1500]], [[DAYS], [0]], (2, customers))
-    )
+    new = rng.random(customers) < 0.1
+    joined = rng.integers(np.where(new, 0, -1500), np.where(new, DAYS, 0))
     region = rng.integers(4, size=customers)
     rate = 0.035 * rng.lognormal(0.1 * (region - 1.5), 0.7)
     basket = rng.lognormal(3.7, 0.3, customers)

@@ -43,13 +43,16 @@ def open_logs(
 def describe_logs(records: Records) -> pd.DataFrame:
     """The rows of the table `logs`, with what was noted on putting the parts together."""
     rows = records.index.summary
-    notes = zip(rows["notes"].fillna(""), rows["log"].map(records.notes).fillna(""), strict=True)
+    notes = zip(rows["notes"].fillna(""), map(records.notes.get, rows["log"]), strict=True)
     return rows.assign(notes=[" ".join(filter(None, own)) or None for own in notes])
 
 
 def inspect_campaign(records: Records, campaign: Campaign) -> Inspected:
     built = build_campaign(records, campaign.name, campaign.definition)
-    fields = {"sends": built.row, "notes": tuple(filter(None, [built.row["notes"]]))}
+    note = built.row["notes"]
+    fields: dict[str, Any] = {"sends": built.row}
+    if note and note != built.row["reason"]:
+        fields["notes"] = (note,)
     if (customers := built.customers) is None:
         return Inspected(fields)
     held = customers.control_arm if customers.holdout is None else customers.holdout

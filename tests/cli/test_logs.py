@@ -4,8 +4,11 @@ import pandas as pd
 import pytest
 import yaml
 
+from rnnm_dagster.home import Home
+from rnnm_dagster.inputs.admission import LastGood
 from rnnm_dagster.simulation.calendar import CALENDAR
 from rnnm_dagster.simulation.shop import simulate_shop
+from rnnm_dagster.validation.home import validate_home
 
 PLANS = [plan for plan in CALENDAR if plan.name in ("sim_spring_sale", "sim_new_year", "sim_win_back")]
 
@@ -71,6 +74,15 @@ def test_broken_logs_are_one_message(rnnm, logs, config, old, new, said):
     assert (result.code, said in problem) == (1, True)
 
 
+def test_a_log_that_lost_most_of_its_rows_is_one_problem_for_all_its_campaigns(rnnm, shop, logs, config):
+    rnnm("init", logs)
+    last = LastGood({plan.name: "logs" for plan in PLANS}, log_rows={"orders": 3 * len(shop.orders)})
+    validation = validate_home(Home(config.parent), last=last)
+    (problem,) = validation.problems
+    assert "at the last good refresh" in problem
+    assert [campaign.problems for campaign in validation.campaigns] == [(problem,)] * len(PLANS)
+
+
 def test_an_entry_that_misspells_a_campaign_is_a_problem(rnnm, logs, config):
     rnnm("init", logs)
     config.write_text(config.read_text() + "  - {name: sim_spring_sail, cost: 100}\n")
@@ -98,7 +110,7 @@ def test_columns_are_found_under_other_names(rnnm, shop, tmp_path, config, sends
     assert "add the channel" in config.read_text()
 
 
-def test_parts_tables_and_other_files_are_told_apart(rnnm, shop, spring, logs, tmp_path, config):
+def test_parts_tables_and_other_files_are_told_apart(rnnm, shop, logs, config):
     (logs / "orders.csv").unlink()
     for year, rows in shop.orders.groupby(shop.orders.ordered_at.dt.year):
         rows.to_parquet(logs / f"orders_{year}.parquet")
@@ -107,11 +119,15 @@ def test_parts_tables_and_other_files_are_told_apart(rnnm, shop, spring, logs, t
     for part in logs.glob("orders_*"):
         part.rename(logs / "orders" / part.name)
     (logs / "products.csv").write_text("product_id,price\n1,2.5\n2,3.5\n")
-    (tmp_path / "spring.csv").rename(logs / "spring.csv")
+    (logs / "broken.parquet").write_text("half")
+    shop.customers.assign(exposed=[0, 1] * 500, converted=[0, 0, 0, 1] * 250).to_csv(
+        logs / "spring.csv", index=False
+    )
     assert rnnm("init", logs).code == 0
     drafted = yaml.safe_load(config.read_text())
     assert [log["file"] for log in drafted["logs"]["events"].values()] == ["logs/orders"]
     assert [entry["file"] for entry in drafted["campaigns"]] == ["logs/spring.csv"]
+    assert config.read_text().count("# Not used") == 2
 
 
 def test_what_one_log_alone_lacks_is_asked_for(rnnm, logs, config):
