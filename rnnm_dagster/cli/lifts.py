@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rnnm_dagster.cli.terminal import figure, say, show_table
-from rnnm_dagster.report import formatting
+from rnnm_dagster.report import formatting, logs
 from rnnm_dagster.report.lifts import KEY, lift_table
-from rnnm_dagster.report.payoff import break_even_of, is_priced
+from rnnm_dagster.report.payoff import break_even_of, is_priced, lacks_margin
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -22,6 +23,8 @@ def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
     if lifts.empty:
         say("No campaign has a result yet.")
         return
+    due = logs.due_dates(tables["log_campaigns"])
+    lifts = lifts.assign(due=lifts["campaign"].map(due), label=list(map(_label, lifts.itertuples())))
     if truth is not None:
         lifts = lifts.merge(truth[[*KEY, "has_holdout"]].assign(true=truth["att"]), on=KEY)
     for outcome, rows in lifts.groupby("outcome"):
@@ -29,30 +32,37 @@ def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
     money = tables["campaign_money"]
     stale = money["campaign"].isin(lifts["campaign"][lifts["stale"]])
     money = money.assign(campaign=money["campaign"].mask(stale, money["campaign"] + " (stale)"))
-    _show_verdicts(money[money["verdict"].notna()])
-    waiting = tables["log_campaigns"].query("maturity != 'final'")["campaign"]
-    _show_break_even(money[money["verdict"].isna()], set(waiting))
-    _show_caveats(lifts, tables)
+    _show_verdicts(money)
+    _show_break_even(money)
+    _show_waiting(lifts)
+    _show_caveats(lifts[lifts["due"].isna()], tables)
+
+
+def _label(lift: Any) -> str:
+    return str(lift.campaign) + " (stale)" * bool(lift.stale) + "*" * logs.is_provisional(lift)
 
 
 def _show_outcome(outcome: str, lifts: pd.DataFrame) -> None:
-    binary = bool(lifts["binary"].all())
+    binary = bool(lifts["binary"].any() and lifts["binary"].dropna().all())
     figures = lifts.filter(["naive_att", "obs_att", "lift", "lift_low", "lift_high", "true"]) * (
         100 if binary else 1
     )
     spec = _format_for(figures)
     cells = figures.map(figure, spec=spec)
+    waiting = lifts["due"].map("due {}".format).where(lifts["due"].notna(), "")
     columns = {
-        "campaign": lifts["campaign"] + np.where(lifts["stale"], " (stale)", ""),
+        "campaign": lifts["label"],
         ">naive": cells["naive_att"],
         ">matched": cells["obs_att"],
         ">corrected" if "true" in lifts else ">lift": cells["lift"],
-        ">95% interval": (cells["lift_low"] + " to " + cells["lift_high"]).where(cells["lift"] != "", ""),
+        ">95% interval": (cells["lift_low"] + " to " + cells["lift_high"]).where(
+            cells["lift"] != "", waiting
+        ),
     }
     if "true" in lifts:
         columns |= {">true": cells["true"], "holdout": np.where(lifts["has_holdout"], "yes", "")}
     else:
-        columns["evidence"] = lifts["evidence"]
+        columns["evidence"] = lifts["evidence"].where(lifts["due"].isna(), "maturing")
     rows = list(zip(*columns.values(), strict=True))
     if "true" in lifts:
         figures = figures.dropna()
@@ -81,16 +91,17 @@ def _show_verdicts(money: pd.DataFrame) -> None:
             f"{row.profit:+,.0f}",
             f"{row.profit_low:+,.0f} to {row.profit_high:+,.0f}",
             formatting.percent(row.p_break_even),
-            row.verdict,
+            "provisional" if pd.isna(row.verdict) else row.verdict,
         )
-        for row in money.itertuples()
+        for row in filter(is_priced, money.itertuples())
+        if not lacks_margin(row)
     ]
     if rows:
         headers = ["campaign", ">cost", ">profit", ">95% interval", ">chance", "verdict"]
         show_table("Did it pay?", headers, rows)
 
 
-def _show_break_even(money: pd.DataFrame, waiting: set[str]) -> None:
+def _show_break_even(money: pd.DataFrame) -> None:
     rows = [
         (
             row.campaign,
@@ -99,18 +110,23 @@ def _show_break_even(money: pd.DataFrame, waiting: set[str]) -> None:
             f"{row.iroas_low:,.2f} to {row.iroas_high:,.2f}" if row.cost else "",
             "{} ({})".format(*break_even_of(row)).lower(),
         )
-        for row in filter(is_priced, money.itertuples())
+        for row in filter(lacks_margin, money.itertuples())
     ]
     if rows:
         headers = ["campaign", ">cost", ">return", ">95% interval", "break-even margin"]
         show_table("At what margin would it pay?", headers, rows)
-        names = {row[0] for row in rows}
-        advice = ["Return is extra revenue over cost."]
-        if names - waiting:
-            advice.append("Set `margin` in campaigns.yaml for a profit and a verdict.")
-        if names & waiting:
-            advice.append("A campaign gets no verdict while some of its windows are open.")
-        say(" ".join(advice))
+        say("Return is extra revenue over cost. Set `margin` in campaigns.yaml for a profit and a verdict.")
+
+
+def _show_waiting(lifts: pd.DataFrame) -> None:
+    for due, rows in lifts.groupby("due", sort=False):
+        say(f"{_some(list(rows['campaign'].unique()))}: lift due on {due}, once the logs reach that day.")
+    if any(map(logs.is_provisional, lifts.itertuples())):
+        say("* Provisional, with no verdict. The lift and the cost are those of the sends measured so far.")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _show_caveats(lifts: pd.DataFrame, tables: Tables) -> None:
@@ -119,8 +135,9 @@ def _show_caveats(lifts: pd.DataFrame, tables: Tables) -> None:
     for column in ("reason", "unlike_tested"):
         for reason, rows in lifts.groupby(column):
             names = [f"{row.campaign} ({row.outcome})" for row in rows.itertuples()]
-            more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-            say(f"{', '.join(names[:3])}{more}: {reason}", "yellow")
+            say(f"{_some(names)}: {reason}", "yellow")
+    for log, text in logs.findings(list(tables["logs"].itertuples())):
+        say(f'The log "{log}": {text}', "yellow")
     warnings = checks["name"][~checks["passed"] & ~checks["blocking"]].value_counts()
     if len(warnings):
         counts = ", ".join(f"{str(name).replace('_', ' ')} ({count})" for name, count in warnings.items())

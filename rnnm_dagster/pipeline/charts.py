@@ -1,9 +1,14 @@
 """The plots that the Dagster UI shows on some assets."""
 
 from collections.abc import Iterable
+from itertools import islice
+
+import pandas as pd
 
 from rnnm_dagster.plots import estimate, model, portfolio
 from rnnm_dagster.plots.chart import Chart
+from rnnm_dagster.plots.curve import curve_chart
+from rnnm_dagster.report.lifts import KEY
 from rnnm_dagster.warehouse.store import Store
 from rnnm_dagster.warehouse.tables import calibration, matching
 
@@ -51,6 +56,21 @@ def _projections(store: Store) -> Iterable[Chart]:
         yield estimate.projections_chart(atts, *median, title=f"Projections: {', '.join(key)}")
 
 
+def usable_curves(store: Store) -> pd.DataFrame:
+    """The rows of `lift_curve` that give away no withheld estimate, the clearest lifts first."""
+    return store.frame(
+        'SELECT c.*, window_days, "binary" FROM lift_curve c JOIN log_campaigns USING (campaign) '
+        "JOIN raw_campaigns USING (campaign, outcome) JOIN median_att m USING (campaign, outcome) "
+        'WHERE m.withheld IS NULL ORDER BY "binary", abs(m.att) / m.se DESC, campaign, outcome, day'
+    )
+
+
+def _curves(store: Store) -> Iterable[Chart]:
+    for (campaign, outcome), rows in islice(usable_curves(store).groupby(KEY, sort=False), 2 * _PLOTTED):
+        first, title = rows.iloc[0], f"Cumulative matched lift: {campaign}, {outcome}"
+        yield curve_chart(rows, first["window_days"], binary=first["binary"], title=title)
+
+
 def _agreement(store: Store) -> Iterable[Chart]:
     for outcome, binary in _outcomes(store, "(FROM discrepancy WHERE trains)"):
         rows = store.read(calibration.DISCREPANCY, "trains AND outcome = ?", outcome)
@@ -85,6 +105,7 @@ CHARTS = {
     "balance": _balance,
     "overlap": _overlap,
     "median_att": _projections,
+    "lift_curve": _curves,
     "discrepancy": _agreement,
     "corrected_lift": _forest,
 }

@@ -1,12 +1,16 @@
 """The asset checks. Each is a query for what is wrong, and passes when it finds nothing."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import dagster as dg
 
 from rnnm_dagster.pipeline.metadata import grid
 from rnnm_dagster.pipeline.outcome import HOW_TO_RETRY, UNCONVERGED
+from rnnm_dagster.report import logs
 from rnnm_dagster.warehouse.store import Store
+from rnnm_dagster.warehouse.tables.logs import LOGS
 
 _SHOWN_FINDINGS = 50
 
@@ -22,13 +26,14 @@ class AssetCheck:
     asset: str
     name: str
     description: str
-    query: str
+    query: str | Callable[[Store], list[tuple]]
     examined: str | None = None
     reads: tuple[str, ...] = ()
     advice: str | None = None
 
     def evaluate(self, store: Store, key: dg.AssetKey) -> dg.AssetCheckResult:
-        found = sorted(store.rows(self.query), key=lambda row: (not row[2], row[0]))
+        rows = store.rows(self.query) if isinstance(self.query, str) else self.query(store)
+        found = sorted(rows, key=lambda row: (not row[2], row[0]))
         idle = not found and self.examined and store.rows(self.examined) == [(0,)]
         shown = grid(["subject", "verdict"], [row[:2] for row in found[:_SHOWN_FINDINGS]])
         return dg.AssetCheckResult(
@@ -64,18 +69,50 @@ def _model(name: str, description: str) -> AssetCheck:
     return _stored("model_checks", "outcome", "model_checks", name, description)
 
 
+def _log(name: str, description: str, find: Callable[[Sequence[Any]], Iterable[logs.Finding]]) -> AssetCheck:
+    def query(store: Store) -> list[tuple]:
+        return [(*finding, False) for finding in find(list(store.read(LOGS).itertuples()))]
+
+    return AssetCheck("logs", name, description, query, _ANY_LOGS)
+
+
+def _unreadable(asset: str, subject: str) -> str:
+    return (
+        f"SELECT '{subject}', facts ->> 'problem' AS problem, true FROM asset_states "
+        f"WHERE asset = '{asset}' AND problem IS NOT NULL"
+    )
+
+
+_ANY_LOGS = "SELECT count(*) FROM logs"
+_NOT_DUE = f"NOT contains(reason, '{logs.DUE}')"
 _UNREAD = (
     "SELECT campaign, failure, true FROM asset_keys WHERE asset = 'raw_campaigns' AND failure IS NOT NULL"
 )
-_LIFT_TESTS = (
-    "SELECT 'lift tests', facts ->> 'problem' AS problem, true FROM asset_states "
-    "WHERE asset = 'lift_tests' AND problem IS NOT NULL"
-)
+_LIFT_TESTS = _unreadable("lift_tests", "lift tests")
 _FAILED = "SELECT campaign, reason, true FROM campaign_status WHERE status = 'failed'"
 _UNCONVERGED = f"SELECT outcome, '{UNCONVERGED}', true FROM bias_diagnostics WHERE NOT converged"
 _AS_READ = f"This is what the last refresh found. {HOW_TO_RETRY}"
 
 CHECKS = (
+    AssetCheck(
+        "logs",
+        "logs_valid",
+        "Every log could be read.",
+        _unreadable("logs", "logs"),
+        _ANY_LOGS,
+        advice=_AS_READ,
+    ),
+    _log("no_gaps", "No log of events has days with next to no rows.", logs.gaps),
+    _log("not_stalled", "No log of events stops before the other logs do.", logs.stalls),
+    _log("ids_join", "Nine in ten of the ids that should be in another log are.", logs.unjoined),
+    AssetCheck(
+        "log_campaigns",
+        "sends_measured",
+        "Nine in ten of each campaign's sends are measured, or only wait for their window to close.",
+        f"SELECT campaign, CASE WHEN {_NOT_DUE} THEN reason ELSE notes END, false FROM log_campaigns "
+        f"WHERE {_NOT_DUE} OR n_measured + n_pending < 0.9 * n_sends",
+        "SELECT count(*) FROM log_campaigns",
+    ),
     AssetCheck(
         "raw_campaigns",
         "inputs_valid",
@@ -120,8 +157,9 @@ CHECKS = (
     AssetCheck(
         "corrected_lift",
         "none_withheld",
-        "The data supports every lift.",
-        "SELECT campaign || ': ' || outcome, reason, false FROM corrected_lift WHERE evidence = 'withheld'",
+        "The data supports every lift that is due.",
+        "SELECT campaign || ': ' || outcome, reason, false FROM corrected_lift "
+        f"WHERE evidence = 'withheld' AND {_NOT_DUE}",
     ),
     AssetCheck(
         "report",

@@ -1,11 +1,25 @@
 """The analyst's charts: for each campaign, and for each outcome's bias model."""
 
+import math
 from operator import attrgetter
 from typing import NamedTuple
 
 from rnnm_dagster.plots import estimate, model, portfolio
 from rnnm_dagster.plots.chart import Chart
+from rnnm_dagster.plots.curve import curve_chart
+from rnnm_dagster.report.curve import curve_sentence
 from rnnm_dagster.report.results import Results, Row, columns
+
+# Another campaign is named once the matched lift holds this share of its effect.
+_NOTABLE_GAP = 0.02
+
+
+class LaterSend(NamedTuple):
+    """`removed` is false for a campaign with no estimate, which can only widen the interval."""
+
+    other: str
+    gap: float
+    removed: bool
 
 
 class OutcomeDetail(NamedTuple):
@@ -13,6 +27,8 @@ class OutcomeDetail(NamedTuple):
     matched: Row | None
     checks: list[Row]
     charts: list[Chart]
+    lasting: str | None
+    later: list[LaterSend]
 
 
 class CampaignDetail(NamedTuple):
@@ -32,13 +48,19 @@ def campaign_detail(results: Results, status: Row) -> CampaignDetail:
 def _outcome_detail(results: Results, lift: Row) -> OutcomeDetail:
     key = {"campaign": lift.campaign, "outcome": lift.outcome}
     matched, binary = results.row("median_att", **key), results.binary(lift.outcome)
-    charts = []
+    charts, lasting, later = [], None, []
     if balance := results.rows("balance", **key):
         charts.append(estimate.balance_chart(columns(balance)))
     if overlap := results.rows("overlap", **key):
         charts.append(estimate.overlap_chart(columns(sorted(overlap, key=attrgetter("bin_low")))))
     # The remaining charts would give away a number that is withheld.
     if matched and not matched.withheld and lift.evidence != "withheld":
+        logged = results.row("log_campaigns", campaign=lift.campaign)
+        if logged and (curve := results.rows("lift_curve", **key)):
+            charts.insert(0, curve_chart(columns(curve), logged.window_days, binary=binary))
+            if not binary:
+                lasting = curve_sentence(curve, logged.window_days, results.units[lift.outcome], lift)
+        later = _later_sends(results, lift)
         if len(atts := [row.att for row in results.rows("projection_att", **key)]) > 1:
             charts.append(
                 estimate.projections_chart(atts, matched.att, matched.ci_low, matched.ci_high, binary=binary)
@@ -48,7 +70,16 @@ def _outcome_detail(results: Results, lift: Row) -> OutcomeDetail:
     if lift.evidence != "withheld" and len(history := results.rows("lift_history", **key)) > 1:
         charts.append(estimate.history_chart(columns(history), binary=binary))
     checks = sorted(results.rows("matching_checks", **key), key=attrgetter("passed"))
-    return OutcomeDetail(lift, matched, checks, charts)
+    return OutcomeDetail(lift, matched, checks, charts, lasting, later)
+
+
+def _later_sends(results: Results, lift: Row) -> list[LaterSend]:
+    found = []
+    for row in results.rows("later_sends", campaign=lift.campaign, outcome=lift.outcome):
+        other = results.row("lifts", campaign=row.other, outcome=lift.outcome)
+        if abs(row.gap) >= _NOTABLE_GAP:
+            found.append(LaterSend(row.other, row.gap, bool(other and math.isfinite(other.obs_att))))
+    return sorted(found, key=lambda send: -abs(send.gap))
 
 
 def model_charts(results: Results, outcome: str) -> list[Chart]:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.forest import SERIES
-from rnnm_dagster.report import analysis, formatting, payoff, ranking, summary
+from rnnm_dagster.report import analysis, formatting, logs, payoff, ranking, summary
 from rnnm_dagster.report.results import Results
 
 
@@ -52,6 +52,8 @@ def _templates() -> jinja2.Environment:
         percent=formatting.percent,
         plural=formatting.plural,
         day=formatting.day,
+        last_day=logs.last_day,
+        whole="{:,.0f}".format,
         moment=formatting.moment,
     )
     return environment

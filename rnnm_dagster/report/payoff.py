@@ -14,6 +14,10 @@ def is_priced(money: Any) -> bool:
     return money.evidence in TRUSTED and math.isfinite(money.cost + money.incremental_revenue)
 
 
+def lacks_margin(money: Any) -> bool:
+    return is_priced(money) and not math.isfinite(money.profit)
+
+
 def break_even(margin: float, low: float, high: float) -> formatting.Ranged:
     """A margin cannot pass 100%, so a figure beyond that, or an unbounded one, is put in words."""
     if not low <= 1:

@@ -7,7 +7,7 @@ from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.chart import Chart, name_axis
 from rnnm_dagster.plots.forest import forest_axis, forest_layers
 from rnnm_dagster.report.formatting import common_precision
-from rnnm_dagster.report.payoff import VERDICTS, is_priced
+from rnnm_dagster.report.payoff import VERDICTS, is_priced, lacks_margin
 from rnnm_dagster.report.results import Results, Row
 
 FOREST_WIDTH, FOREST_HEIGHT = 320, 44
@@ -58,8 +58,8 @@ def _ranking(results: Results, outcome: str, everyone: bool) -> Ranking:
         lines,
         svg.draw_scale(Chart("", x, y, []), FOREST_WIDTH),
         any(line.money for line in lines),
-        any(line.money and line.money.verdict for line in lines),
-        any(line.money and not line.money.verdict for line in lines),
+        any(line.money and not lacks_margin(line.money) for line in lines),
+        any(line.money and lacks_margin(line.money) for line in lines),
         any(row.evidence == "uncalibrated" for row in lifts.values()),
         common_precision((row.lift_low, row.lift_high) for row in lifts.values()),
         common_precision((line.money.iroas_low, line.money.iroas_high) for line in lines if line.money),
@@ -67,7 +67,7 @@ def _ranking(results: Results, outcome: str, everyone: bool) -> Ranking:
 
 
 def _merit(line: Line) -> tuple[float, ...]:
-    """By verdict and profit, then those with no margin by their return, then the rest by lift."""
+    """By verdict and profit, then those with none by their return, then the rest by lift."""
     if money := line.money:
         if money.verdict:
             return VERDICTS.index(money.verdict), money.profit

@@ -12,6 +12,7 @@ import pandas as pd
 from rnnm_dagster.plots.forest import Mark, readings
 from rnnm_dagster.report import formatting
 from rnnm_dagster.report.lifts import lift_table
+from rnnm_dagster.report.logs import due_dates, is_provisional
 
 HISTORY = ["campaign", "outcome", "refreshed_at", "lift", "lift_low", "lift_high"]
 HISTORY_POINTS = 40
@@ -36,6 +37,8 @@ class Results:
         self.currency = self.refresh.currency or ""
         self.statuses = sorted(self.rows("campaign_status"), key=lambda row: row.campaign.casefold())
         self.anchors = {row.campaign: f"campaign-{index}" for index, row in enumerate(self.statuses)}
+        self.due = due_dates(tables["log_campaigns"])
+        self.provisional = {row.campaign for row in self.rows("lifts") if is_provisional(row)}
 
     def rows(self, table: str, **key: object) -> list[Row]:
         """The rows whose columns have the values given."""
@@ -80,7 +83,7 @@ class Results:
         revenues = {row.revenue for row in self.rows("campaigns")}
         units = {}
         for outcome in self.outcomes:
-            if all(row.binary for row in self.rows("raw_campaigns", outcome=outcome)):
+            if (read := self.rows("raw_campaigns", outcome=outcome)) and all(row.binary for row in read):
                 units[outcome] = formatting.POINTS
             else:
                 money = formatting.money(self.currency, signed=True)

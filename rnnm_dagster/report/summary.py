@@ -5,8 +5,8 @@ from collections import Counter
 from operator import attrgetter
 from typing import NamedTuple
 
-from rnnm_dagster.report import formatting
-from rnnm_dagster.report.payoff import TRUSTED, VERDICTS, break_even, is_priced
+from rnnm_dagster.report import formatting, logs
+from rnnm_dagster.report.payoff import TRUSTED, VERDICTS, break_even, lacks_margin
 from rnnm_dagster.report.results import Results, Row
 
 
@@ -35,6 +35,11 @@ def headline(results: Results) -> Headline:
     verdicts = Counter(row.verdict for row in results.rows("campaign_money") if row.verdict)
     if verdicts:
         return _payoff(verdicts, len(_without_margin(results)), count)
+    if results.row("portfolio_totals", measure="profit"):
+        return Headline(
+            "No verdict yet",
+            "These figures are provisional. A campaign gets its verdict once all of its windows have closed.",
+        )
     if total := results.row("portfolio_totals", measure="break_even_margin"):
         return _margin_needed(total, _without_margin(results), count)
     for outcome in results.outcomes:
@@ -51,6 +56,12 @@ def headline(results: Results) -> Headline:
             "There is no usable holdout, so these lifts may still hold the effect of who was targeted. The "
             "table shows how much of that hidden bias would erase each one. A holdout would measure it.",
         )
+    if results.due:
+        first = min(results.due, key=lambda name: results.rows("log_campaigns", campaign=name)[0].due_at)
+        return Headline(
+            f"The first lift is due on {results.due[first]}",
+            "A send counts once its window has closed, and the logs do not reach that far yet.",
+        )
     if count:
         return Headline(
             "No lift can be shown", "Every campaign failed or was withheld. The reasons are below."
@@ -59,7 +70,7 @@ def headline(results: Results) -> Headline:
 
 
 def _without_margin(results: Results) -> list[Row]:
-    return [row for row in results.rows("campaign_money") if is_priced(row) and not row.verdict]
+    return list(filter(lacks_margin, results.rows("campaign_money")))
 
 
 def _payoff(verdicts: Counter[str], no_margin: int, count: int) -> Headline:
@@ -125,7 +136,7 @@ def basis(results: Results) -> str:
     spent = f"{formatting.money(results.currency).exact(cost.total)} spent"
     if not profit:
         return f"The break-even margin is the {spent}, over the extra revenue that it brought."
-    judged = {row.campaign for row in results.rows("campaign_money") if row.verdict}
+    judged = {row.campaign for row in results.rows("campaign_money") if math.isfinite(row.profit)}
     margins = [row.margin for row in results.rows("campaigns") if row.campaign in judged]
     margin = "each campaign’s margin on its extra revenue"
     if margins and all(other == margins[0] for other in margins):
@@ -155,9 +166,12 @@ def _change(results: Results, row: Row) -> Change:
 
 
 def problems(results: Results) -> dict[str, list[Row]]:
-    """Campaigns that failed, lifts that are withheld, and checks of the bias model that failed."""
+    """Campaigns that failed, lifts that are withheld, failed checks of the bias model, and faulty logs."""
     return {
         "failed": [row for row in results.statuses if row.status == "failed"],
-        "withheld": results.rows("lifts", evidence="withheld"),
+        "withheld": [
+            row for row in results.rows("lifts", evidence="withheld") if row.campaign not in results.due
+        ],
+        "logs": logs.findings(results.rows("logs")),
         "model": [row for row in results.rows("model_checks") if not row.passed],
     }
