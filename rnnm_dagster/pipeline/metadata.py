@@ -116,7 +116,7 @@ def _curve_sentences(store: Store) -> dict[str, Any]:
     for key, rows in usable_curves(store).query("not binary").groupby(KEY):
         if text := curve_sentence(list(rows.itertuples()), rows["window_days"].iloc[0], Unit(signed=True)):
             found.append((*key, text))
-    shown = grid([*KEY, "before any correction for hidden bias"], found[:_WHOLE_ROWS])
+    shown = grid([*KEY, "not corrected for hidden bias or later campaigns"], found[:_WHOLE_ROWS])
     return {"what the curves show": shown} if found else {}
 
 

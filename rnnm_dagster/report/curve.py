@@ -24,8 +24,7 @@ class _Point(NamedTuple):
 def curve_sentence(curve: Sequence[Any], window_days: float, unit: Unit, lift: Any = None) -> str | None:
     """For the rows of `lift_curve` of a sum or a count. Whether anybody bought always evens out in time.
 
-    Hidden bias piles up week by week, and so looks like an effect that lasts or is paid back. Given the
-    published `lift`, the sentence must also hold once its correction is carried along the curve.
+    Given the published `lift`, the sentence must also hold after its correction.
     """
     rows = {row.day: row for row in curve if row.day > 0}
     if window_days not in rows:
@@ -37,17 +36,7 @@ def curve_sentence(curve: Sequence[Any], window_days: float, unit: Unit, lift: A
         if row.n_treated >= _SAME_SENDS * end.n_treated
     ]
     found = _shape(points, window_days)
-    if found and lift is not None:
-        bias, doubt = end.att - lift.lift, math.sqrt(max(lift.lift_sd**2 - end.se**2, 0))
-        corrected = [
-            _Point(day, att - bias * day / window_days, math.hypot(se, doubt * day / window_days))
-            for day, att, se in points
-        ]
-        other = _shape(corrected, window_days)
-        if not other or (other[0] == _LASTED) != (found[0] == _LASTED):
-            return None
-        found = found if other[0] == found[0] else (_SOME, found[1])
-    if not found:
+    if not found or (lift is not None and not _survives(found[0], points, window_days, lift)):
         return None
     first, last = (_figure(rows[day], unit) for day in (found[1], points[-1].day))
     if found[0] == _LASTED:
@@ -67,6 +56,21 @@ def _shape(points: Sequence[_Point], window_days: float) -> tuple[str, float] | 
     if end.att > Z95 * end.se and last.att - Z95 * last.se > max(peak.att, end.att) / 2:
         return _LASTED, end.day
     return None
+
+
+def _survives(shape: str, points: Sequence[_Point], window_days: float, lift: Any) -> bool:
+    """A bias may pile up week by week, and so look like an effect that lasts or is paid back.
+
+    The correction is known only for the window, so a lift that lasted is judged one more window on.
+    """
+    bias = next(point.att for point in points if point.day == window_days) - lift.lift
+    corrected = [_Point(day, att - bias * day / window_days, se) for day, att, se in points]
+    if shape != _LASTED:
+        other = _shape(corrected, window_days)
+        return other is not None and other[0] in (shape, _MOST)
+    horizon = window_days + max(window_days, _DAYS_AFTER)
+    later = next((point for point in corrected if point.day >= horizon), corrected[-1])
+    return bool(lift.lift_low > 0 and later.att - Z95 * later.se > lift.lift / 2)
 
 
 def _figure(row: Any, unit: Unit) -> str:

@@ -23,7 +23,7 @@ class Finding(NamedTuple):
 def due_dates(log_campaigns: pd.DataFrame) -> dict[str, str]:
     """By campaign with no lift yet, the day that the logs must reach."""
     rows = log_campaigns.dropna(subset=["due_at", "reason"]).itertuples()
-    return {str(row.campaign): day(row.due_at) for row in rows if DUE in str(row.reason)}  # type: ignore[arg-type]
+    return {str(row.campaign): day(row.due_at) for row in rows if DUE in str(row.reason)}
 
 
 def is_provisional(lift: Any) -> bool:

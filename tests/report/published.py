@@ -89,7 +89,8 @@ def declared(**frames):
     assert set(frames) <= {table.name for table in PUBLISHED}
     with duckdb.connect() as connection:
         for table in PUBLISHED:
-            connection.execute(table.ddl("main"))
+            columns = ", ".join(f'"{column.name}" {column.type}' for column in table.columns)
+            connection.execute(f"CREATE TABLE {table.name} ({columns})")
             if len(frames.get(table.name, ())):
                 connection.append(table.name, frames[table.name], by_name=True)
         return {t.name: connection.table(t.name).to_arrow_table().to_pandas() for t in PUBLISHED}
