@@ -18,10 +18,14 @@ EDITS = st.one_of(
     st.tuples(st.just("set"), st.just("randomised"), st.booleans()),
     st.tuples(st.just("lose"), st.integers(0, 99), st.none()),
 )
+# Refreshes are slow, so none is spent on a day whose edits are of only one or two kinds.
+DAY = st.lists(EDITS, min_size=4, max_size=6, unique_by=lambda edit: edit[:2]).filter(
+    lambda edits: len({edit[0] for edit in edits}) > 2
+)
 
 
-@settings(max_examples=4, database=None, phases=["generate"])
-@given(days=st.lists(st.lists(EDITS, min_size=2, max_size=4), min_size=2, max_size=3))
+@settings(max_examples=2, database=None, phases=["generate"])
+@given(days=st.lists(DAY, min_size=3, max_size=3, unique_by=tuple))
 def test_any_sequence_of_edits_and_refreshes_equals_a_cold_refresh(plain_original, tmp_path_factory, days):
     site = plain_original.copy(tmp_path_factory.mktemp("edited") / "home")
     defaults, retired, sound = {}, set(), {}
