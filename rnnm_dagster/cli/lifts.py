@@ -65,7 +65,7 @@ def _show_outcome(outcome: str, lifts: pd.DataFrame) -> None:
         columns["evidence"] = lifts["evidence"].where(lifts["due"].isna(), "maturing")
     rows = list(zip(*columns.values(), strict=True))
     if "true" in lifts:
-        figures = figures.dropna()
+        figures = figures.dropna(subset=["lift", "true"])
         misses = figures[["naive_att", "obs_att", "lift"]].sub(figures["true"], axis="index")
         errors = [figure(error, spec.lstrip("+")) for error in np.sqrt((misses**2).mean())]
         covered = figures["true"].between(figures["lift_low"], figures["lift_high"]).sum()

@@ -1,6 +1,5 @@
 """A first look at a table's columns, before anything is known of their roles."""
 
-
 import numpy as np
 import pandas as pd
 
