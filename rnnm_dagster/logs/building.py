@@ -114,6 +114,8 @@ def _describe(cohort: Cohort) -> dict[str, Any]:
         reason = " ".join(notes) or f"It has under {_FEWEST} sends that can be measured."
     elif measured < _FEWEST and due:
         reason = f"Its window is still open. Its lift is due when the logs reach {as_day(due)}."
+        if late := records.lagging():
+            reason += f" {quote(late)} is behind the others: it stops on {as_day(records.end)}."
     if repeats := cohort.sends - len(when):
         notes.append(f"{counted(repeats, 'send')} repeat one whose window was open, and count as part of it.")
     return {

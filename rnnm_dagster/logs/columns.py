@@ -35,6 +35,8 @@ NEVER = 2**32 - 1
 COVARIATE = "covariate:"
 # A longer id may not fit in 64 bits, and is taken as text in every log.
 _DIGITS = 18
+# From here a spreadsheet writes an id with an exponent, and only its first digits.
+_ROUNDED_FROM = 1e11
 
 
 class Typed(NamedTuple):
@@ -121,11 +123,11 @@ def _read_ids(cells: Cells) -> tuple[NDArray[np.int64], pa.Array | None, NDArray
 
     Digits are the number that they spell, since a log that types its ids as numbers has lost their zeros.
     """
-    whole = not isinstance(cells, Text) and cells.dtype.kind in "biu"
-    if whole and (cells := np.asarray(cells)).min(initial=0) >= 0 and cells.max(initial=0) < 10**_DIGITS:
-        return cells.astype(np.int64), None, np.ones(len(cells), bool)
+    whole = None if isinstance(cells, Text) or cells.dtype.kind not in "biu" else cells
+    if whole is not None and whole.min(initial=0) >= 0 and int(whole.max(initial=0)) < 10**_DIGITS:
+        return whole.astype(np.int64), None, np.ones(len(whole), bool)
     text = as_text(cells)
-    values = pc.replace_substring_regex(text.values, r"^(\d+)\.0+$", r"\1")
+    values = _plain_digits(cells, text)
     digits, blank = matches(values, rf"\d{{1,{_DIGITS}}}"), text.among(BLANKS)
     numbers = np.empty(len(values), np.int64)
     numbers[digits] = to_numpy(values.filter(digits).cast(pa.int64()))
@@ -136,11 +138,32 @@ def _read_ids(cells: Cells) -> tuple[NDArray[np.int64], pa.Array | None, NDArray
     return numbers[text.codes], labels, ~blank[text.codes]
 
 
+def _plain_digits(cells: Cells, text: Text) -> pa.Array:
+    """The different ids, with 7.0 as 7 and 1e+05 as 100000. Rounded ones would merge customers."""
+    values = pc.replace_substring_regex(text.values, r"^(\d+)\.0+$", r"\1")
+    if isinstance(cells, Text):
+        short = matches(values, r"\d(\.\d+)?[eE]\+\d\d?")
+        numbers = np.zeros(len(values))
+        numbers[short] = to_numpy(values.filter(short).cast(pa.float64()))
+        rounded = (numbers >= _ROUNDED_FROM)[text.codes]
+        if short.any() and not rounded.any():
+            values = pc.if_else(short, pa.array(numbers.astype(np.int64)).cast(pa.string()), values)
+    elif cells.dtype.kind == "f":
+        rounded = np.spacing(np.abs(cells)) > 1
+    else:
+        return values
+    if rounded.any():
+        raise BadCell(
+            int(rounded.argmax()), "is a rounded number, which has lost digits. Export the ids as text"
+        )
+    return values
+
+
 def _read_times(
     reader: Reader, position: int, source: LogSource, zone: str | None, required: bool
 ) -> tuple[NDArray[np.uint32], bool]:
     """On the clock of `zone`, and whether the log's own zone is known."""
-    with reader.cells(position, "Fix the value") as cells:
+    with reader.cells(position, "Write it like 2024-03-25 14:30:00") as cells:
         times, zoned = reader.dates(cells), is_zoned(cells)
     missing = np.isnat(times)
     if required:

@@ -35,7 +35,8 @@ def reach_of(records: Records, name: str) -> list[Any]:
     earlier = [
         other for other, first in zip(records.names, records.first_sends, strict=True) if first < until
     ]
-    return [days, spans, windows, earlier, records.dropping, index.timed]
+    lagging = records.lagging() if records.end < until else None
+    return [days, spans, windows, earlier, records.dropping, index.timed, lagging]
 
 
 def content_hash(*values: Any) -> str:

@@ -67,6 +67,11 @@ class Records:
         """Where the first of the event logs stops."""
         return min(span.end for span in self.index.coverage.values())
 
+    def lagging(self) -> str | None:
+        """The event log that windows are waiting for, if it is days behind another."""
+        ends = {name: span.end for name, span in self.index.coverage.items()}
+        return min(ends, key=ends.__getitem__) if max(ends.values()) - self.end >= 2 * DAY else None
+
     @cached_property
     def first_sends(self) -> list[int]:
         return [int(self.sends_of(number)[1].min()) for number in range(len(self.names))]

@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rnnm_dagster.logs import controls
+from rnnm_dagster.logs import building, controls
 from tests.logs.shop import FIRST_ID, blast, day, ids, orders
 
 OUTCOMES = ["converted", "revenue", "trips", "exposure"]
+
+
+def everybody(cohort, busy, everyone):
+    return controls.draw_controls(cohort, busy, everyone=True)
 
 
 @pytest.mark.parametrize("sampled", [False, True])
@@ -17,18 +21,24 @@ OUTCOMES = ["converted", "revenue", "trips", "exposure"]
 def test_the_future_changes_neither_covariates_nor_controls(shop, sends, monkeypatch, seed, sampled):
     if sampled:
         monkeypatch.setattr(controls, "_KEEP_ALL", 0)
+    else:
+        monkeypatch.setattr(building, "draw_controls", everybody)
     rng, events = np.random.default_rng(seed), orders()
     name = ["spring", "thanks"][seed % 2]
     # The last send of a day, since a day's controls are spread over all of its sends.
     own = sends.loc[sends["campaign"] == name, "at"]
     moment = rng.choice(own.groupby(own.dt.date).max().nlargest(20))
+    # A sample is drawn a day at a time, and its size goes by the number of all the campaign's sends.
+    if sampled and name == "thanks":
+        moment = pd.Timestamp(moment).ceil("D")
+    sent_later = ["summer"] if sampled else ["summer", name]
     before = shop.rows(name)
 
     # Other orders by the same customers and by new ones, refunds, and some at the very moment.
     future = orders(seed + 10, customers=500).query("at >= @moment")
     future.loc[future.index[::9], "amount"] *= -1
     at_once = pd.DataFrame({"customer": FIRST_ID + rng.choice(500, 15), "at": moment, "amount": 900.0})
-    later = [blast(future, other, on=135, seed=seed) for other in ("thanks", "summer")]
+    later = [blast(future, other, on=135.375, share=0.05 if other == name else 0.3) for other in sent_later]
     shop.write(
         orders=pd.concat([events.query("at < @moment"), future, at_once]), sends=pd.concat([sends, *later])
     )

@@ -1,5 +1,6 @@
 """Ordinary mess in a log gives the same campaigns as a clean one, or one clear message."""
 
+import re
 import sqlite3
 from contextlib import closing
 
@@ -10,6 +11,7 @@ from pandas.testing import assert_frame_equal
 
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.formats import parquet
+from rnnm_dagster.logs.index import refuse_losses
 from tests.logs.shop import blast, day
 
 
@@ -108,7 +110,7 @@ def test_rows_with_no_id_are_counted_and_left_out(shop, orders, clean, suffix):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
-@pytest.mark.parametrize("spelling", ["{}", "{:010d}", "{}.0", " {} "])
+@pytest.mark.parametrize("spelling", ["{}", "{:010d}", "{}.0", " {} ", "{:.6e}"])
 def test_ids_join_as_text_and_as_numbers(shop, sends, clean, spelling, suffix):
     rows = shop.write(suffix, sends=sends.assign(customer=sends["customer"].map(spelling.format))).rows()
     rows = rows.assign(id=rows["id"].str.lstrip("0")).sort_values("id", ignore_index=True)
@@ -122,6 +124,22 @@ def test_long_and_negative_ids_join_too(shop, orders, sends, clean, offset, suff
     rows = shop.write(sends=sends.assign(customer=(sends["customer"] + offset).astype(str))).rows()
     rows["id"] = (rows["id"].map(int) - offset).astype("string")
     same(rows.sort_values("id", ignore_index=True), clean)
+
+
+@pytest.mark.parametrize(("suffix", "form"), [("parquet", float), ("csv", float), ("csv", "{:.5E}".format)])
+def test_ids_that_were_rounded_are_refused(shop, orders, suffix, form):
+    shop.write(suffix, orders=orders.assign(customer=(orders["customer"] + 10**17).map(form)))
+    with pytest.raises(
+        InputError, match=rf'orders\.{suffix}, (line 2|row 1): "customer" is a rounded number'
+    ):
+        shop.records()
+
+
+def test_a_log_that_lost_most_of_its_rows_is_refused_until_that_is_accepted(shop, orders):
+    summary, before = shop.records().index.summary, {"orders": 3 * len(orders)}
+    with pytest.raises(InputError, match=rf"orders\.parquet has {len(orders):,} rows, and had") as raised:
+        refuse_losses(before, summary, ())
+    refuse_losses(before, summary, re.findall(r"accept: (\w+)", str(raised.value)))
 
 
 def test_logs_that_join_in_two_separate_pairs_are_refused(shop, orders, sends):

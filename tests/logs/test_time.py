@@ -97,6 +97,11 @@ def test_a_stalled_log_is_not_customers_who_stopped_buying(shop, sign, customers
     assert (built.row["maturity"], built.customers) == ("maturing", None)
 
 
+def test_a_campaign_that_waits_for_one_late_log_names_it(shop, orders):
+    built = shop.write(visits=orders[orders["at"] < day(60)]).build()
+    assert '"visits" is behind the others: it stops on 2024-03-01' in built.row["reason"]
+
+
 def test_a_gap_withholds_only_the_sends_that_it_touches(shop, orders):
     shop.write(orders=orders[~orders["at"].between(day(105), day(109))])
     built = shop.build()
@@ -109,7 +114,7 @@ def test_a_gap_withholds_only_the_sends_that_it_touches(shop, orders):
 @pytest.mark.parametrize("seed", range(3))
 def test_closed_weekends_and_a_quiet_shop_are_no_gaps(shop, seed):
     busy, quiet = simulate_orders(seed, customers=1000), simulate_orders(seed, customers=30)
-    index = shop.write(orders=busy[busy["at"].dt.weekday < 5], visits=quiet).records().index
+    index = shop.write(orders=busy[busy["at"].dt.day_of_week < 5], visits=quiet).records().index
     assert [span.gaps for span in index.coverage.values()] == [[], []]
     assert index.summary.set_index("log").loc["orders", "ends_at"] > day(158)
 

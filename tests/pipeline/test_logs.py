@@ -1,6 +1,5 @@
 """Logs through whole refreshes. One home is refreshed once, and each test goes on from a copy of it."""
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +8,7 @@ from rnnm_dagster.errors import InputError
 from rnnm_dagster.pipeline import audit
 from tests.logs.shop import Shop, blast, day, orders
 from tests.pipeline.conftest import Site
+from tests.pipeline.test_privacy import leaks
 
 EFFECT, AMOUNT = 40, 98765.43
 ORDERS = orders(customers=700, days=230)
@@ -115,6 +115,7 @@ def test_a_campaign_appears_by_itself_and_has_no_verdict_until_it_is_final(site)
         deliver(site, until)
         assert site.refresh().success
         assert state() == expected
+    assert by_campaign(site, "holdout_lift").loc["fresh", "holdout_att"] == 2
 
 
 def test_a_late_event_restates_only_what_it_touches(site):
@@ -128,20 +129,6 @@ def test_a_late_event_restates_only_what_it_touches(site):
     changed = stages(site).compare(before).index.get_level_values("campaign")
     assert "spring" in changed and not {"early", "table"} & set(changed)
     assert site.rows_of("early")["median_att"] == early["median_att"]
-
-
-def leaks(site):
-    """DuckDB compresses text, so its tables are read out too."""
-    found = []
-    for path in site.home.output.rglob("*"):
-        if path.is_file() and "customers" not in path.relative_to(site.home.output).parts:
-            content = path.read_bytes()
-            if path.suffix == ".duckdb":
-                with duckdb.connect(path, read_only=True) as connection:
-                    tables = connection.sql("SELECT schema_name, table_name FROM duckdb_tables").fetchall()
-                    content += repr([connection.sql(f"FROM {s}.{t}").fetchall() for s, t in tables]).encode()
-            found += [(path.name, value) for value in ("person731", str(AMOUNT)) if value.encode() in content]
-    return found
 
 
 def test_a_broken_log_has_one_message_loses_nothing_and_leaks_nothing(site):
@@ -162,7 +149,7 @@ def test_a_broken_log_has_one_message_loses_nothing_and_leaks_nothing(site):
         kept = by_campaign(site, "corrected_lift")
         assert kept["lift"].equals(lifts) and kept.loc["spring", "stale"]
         assert not kept.loc["table", "stale"].any()
-    assert len(audit.weights(site.home, "spring")) and leaks(site) == []
+    assert len(audit.weights(site.home, "spring")) and leaks(site, ("person731", str(AMOUNT))) == []
 
     deliver(site, 200)
     outcome = site.refresh()
@@ -176,4 +163,4 @@ def test_a_home_whose_campaigns_are_all_maturing_is_no_failure(empty):
     outcome = empty.refresh()
     assert outcome.success, outcome
     assert by_campaign(empty, "log_campaigns").loc["early", "due_at"] == day(74.375)
-    assert "2024-03-15" in empty.home.report.read_text(encoding="utf-8")
+    assert "15 Mar" in empty.home.report.read_text(encoding="utf-8")

@@ -15,7 +15,7 @@ from rnnm_dagster.messages import Cell, did_you_mean, listing, quote
 EMAIL, CARD = "ada.byron@example.com", "4111111111111111"
 
 
-def leaks(site):
+def leaks(site, values=("ada.byron", CARD)):
     """The files that hold a planted value. DuckDB compresses text, so its tables are read out too."""
     found = []
     for path in site.home.output.rglob("*"):
@@ -25,7 +25,7 @@ def leaks(site):
                 with duckdb.connect(path, read_only=True) as connection:
                     tables = connection.sql("SELECT schema_name, table_name FROM duckdb_tables").fetchall()
                     content += repr([connection.sql(f"FROM {s}.{t}").fetchall() for s, t in tables]).encode()
-            found += [(path.name, value) for value in ("ada.byron", CARD) if value.encode() in content]
+            found += [(path.name, value) for value in values if value.encode() in content]
     return found
 
 
