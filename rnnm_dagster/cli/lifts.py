@@ -11,6 +11,7 @@ from rnnm_dagster.cli.terminal import figure, say, show_table
 from rnnm_dagster.report import formatting, logs
 from rnnm_dagster.report.lifts import KEY, lift_table
 from rnnm_dagster.report.payoff import break_even_of, is_priced, lacks_margin
+from rnnm_dagster.report.results import Results
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -35,6 +36,8 @@ def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
     _show_verdicts(money)
     _show_break_even(money)
     _show_waiting(lifts)
+    for campaign, text in Results(tables).pulled_forward.items():
+        say(f"{campaign}, {text} Its lift and profit count only the window.", "yellow")
     _show_caveats(lifts[lifts["due"].isna()], tables)
 
 

@@ -68,10 +68,9 @@ def describe(step: Step) -> dict[str, Any]:
         described["not read, so the last good reading stays"] = dg.MetadataValue.text(problem)
     if count and name in _FIGURES:
         described |= _FIGURES[name](store)
-    if count and not step.partitions:
-        described |= _preview(store, table, count)
     charts = CHARTS[name](store) if name in CHARTS else ()
-    return described | {chart.title: dg.MetadataValue.md(markdown_image(chart)) for chart in charts}
+    described |= {chart.title: dg.MetadataValue.md(markdown_image(chart)) for chart in charts}
+    return described | (_preview(store, table, count) if count and not step.partitions else {})
 
 
 def by_partition(step: Step) -> dict[str, dict[str, Any]]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from rnnm_dagster.plots import estimate, model, portfolio
 from rnnm_dagster.plots.chart import Chart
 from rnnm_dagster.plots.curve import curve_chart
-from rnnm_dagster.report.curve import curve_sentence
 from rnnm_dagster.report.results import Results, Row, columns
 
 # Another campaign is named once the matched lift holds this share of its effect.
@@ -27,7 +26,6 @@ class OutcomeDetail(NamedTuple):
     matched: Row | None
     checks: list[Row]
     charts: list[Chart]
-    lasting: str | None
     later: list[LaterSend]
 
 
@@ -48,7 +46,7 @@ def campaign_detail(results: Results, status: Row) -> CampaignDetail:
 def _outcome_detail(results: Results, lift: Row) -> OutcomeDetail:
     key = {"campaign": lift.campaign, "outcome": lift.outcome}
     matched, binary = results.row("median_att", **key), results.binary(lift.outcome)
-    charts, lasting, later = [], None, []
+    charts, later = [], []
     if balance := results.rows("balance", **key):
         charts.append(estimate.balance_chart(columns(balance)))
     if overlap := results.rows("overlap", **key):
@@ -58,8 +56,6 @@ def _outcome_detail(results: Results, lift: Row) -> OutcomeDetail:
         logged = results.row("log_campaigns", campaign=lift.campaign)
         if logged and (curve := results.rows("lift_curve", **key)):
             charts.insert(0, curve_chart(columns(curve), logged.window_days, binary=binary))
-            if not binary:
-                lasting = curve_sentence(curve, logged.window_days, results.units[lift.outcome], lift)
         later = _later_sends(results, lift)
         if len(atts := [row.att for row in results.rows("projection_att", **key)]) > 1:
             charts.append(
@@ -70,7 +66,7 @@ def _outcome_detail(results: Results, lift: Row) -> OutcomeDetail:
     if lift.evidence != "withheld" and len(history := results.rows("lift_history", **key)) > 1:
         charts.append(estimate.history_chart(columns(history), binary=binary))
     checks = sorted(results.rows("matching_checks", **key), key=attrgetter("passed"))
-    return OutcomeDetail(lift, matched, checks, charts, lasting, later)
+    return OutcomeDetail(lift, matched, checks, charts, later)
 
 
 def _later_sends(results: Results, lift: Row) -> list[LaterSend]:

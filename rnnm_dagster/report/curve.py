@@ -12,6 +12,7 @@ _PEAK_Z = 3
 # With fewer of the sends followed to a week, a change in the curve may be a change of customers.
 _SAME_SENDS = 0.9
 _DAYS_AFTER = 14
+PULLED_FORWARD = "only pulled forward"
 _LASTED, _SOME, _MOST = "The lift lasted", "Some", "Most"
 
 
@@ -41,7 +42,7 @@ def curve_sentence(curve: Sequence[Any], window_days: float, unit: Unit, lift: A
     first, last = (_figure(rows[day], unit) for day in (found[1], points[-1].day))
     if found[0] == _LASTED:
         return f"{_LASTED}: it was {first}, and {last}."
-    return f"{found[0]} of the lift was only pulled forward: it reached {first}, and fell to {last}."
+    return f"{found[0]} of the lift was {PULLED_FORWARD}: it reached {first}, and fell to {last}."
 
 
 def _shape(points: Sequence[_Point], window_days: float) -> tuple[str, float] | None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from rnnm_dagster.plots.forest import Mark, readings
 from rnnm_dagster.report import formatting
+from rnnm_dagster.report.curve import PULLED_FORWARD, curve_sentence
 from rnnm_dagster.report.lifts import lift_table
 from rnnm_dagster.report.logs import due_dates, is_provisional
 
@@ -72,6 +73,29 @@ class Results:
         """What the forest plot shows, by campaign and outcome."""
         lifts = self.tables["lifts"]
         return dict(zip(zip(lifts["campaign"], lifts["outcome"], strict=True), readings(lifts), strict=True))
+
+    @cached_property
+    def curve_sentences(self) -> dict[tuple[str, str], str]:
+        """By campaign and outcome, what the lift curve clearly shows."""
+        found = {}
+        for logged in self.rows("log_campaigns"):
+            for lift in self.lifts_of(logged.campaign):
+                if (
+                    lift.evidence == "withheld"
+                    or not math.isfinite(lift.obs_att)
+                    or self.binary(lift.outcome)
+                ):
+                    continue
+                curve = self.rows("lift_curve", campaign=lift.campaign, outcome=lift.outcome)
+                if text := curve_sentence(curve, logged.window_days, self.units[lift.outcome], lift):
+                    found[lift.campaign, lift.outcome] = text
+        return found
+
+    @cached_property
+    def pulled_forward(self) -> dict[str, str]:
+        """By campaign. Its verdict counts only the window, so this must be seen beside it."""
+        sentences = self.curve_sentences.items()
+        return {name: f"{outcome}: {text}" for (name, outcome), text in sentences if PULLED_FORWARD in text}
 
     @cached_property
     def series(self) -> set[str]:

@@ -68,6 +68,7 @@ def logged(mixed):
     tables = mixed | {name: frame for name, frame in own.items() if len(frame)}
     tables = edited(tables, "corrected_lift", "campaign == 'campaign_5'", reason=WAITING)
     tables = edited(tables, "corrected_lift", "campaign == 'campaign_3'", provisional=True)
+    tables = edited(tables, "corrected_lift", "campaign == 'campaign_2' and outcome == 'revenue'", lift=2.0)
     return edited(tables, "campaign_money", "campaign == 'campaign_3'", verdict=None, p_break_even=np.nan)
 
 
@@ -124,6 +125,8 @@ def test_the_report_explains_curves_and_later_sends(logged):
     assert "30% of the effect of campaign_1 is taken out of the lift. campaign_5 has no estimate" in text(
         html
     )
+    assert row(html, "campaign_2").startswith("campaign_2 Pulled forward")
+    assert text(html).count("of the lift was only pulled forward") == 1
     assert "effect of campaign_0" not in text(html)
 
 
@@ -131,6 +134,7 @@ def test_the_terminal_tells_waiting_from_failing(logged, capsys):
     show_results(logged)
     shown = " ".join(capsys.readouterr().out.split())
     assert "campaign_5 due 24 Mar 2026 maturing" in shown and "withheld" not in shown
+    assert "campaign_2, revenue: Most of the lift was only pulled forward" in shown
     assert "campaign_3*" in shown and "– provisional" in shown and "Set `margin`" not in shown
 
 
