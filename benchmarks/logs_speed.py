@@ -41,21 +41,33 @@ class Shop:
         self.folder, self.customers, self.daily = folder, int(2e6 * scale), int(1e8 * scale / DAYS)
         rates = np.random.default_rng(0).gamma(2, size=self.customers)
         self.shares = np.cumsum(rates / rates.sum())
-        self.blasts = dict(zip(np.linspace(70, DAYS - 5, CAMPAIGNS - 5).astype(int), range(CAMPAIGNS), strict=False))
+        self.blasts = dict(
+            zip(np.linspace(70, DAYS - 5, CAMPAIGNS - 5).astype(int), range(CAMPAIGNS), strict=False)
+        )
 
     def write_day(self, day):
         rng = np.random.default_rng([1, day])
         midnight = START + day * 86_400
-        orders = pd.DataFrame({"id": self._pick(rng, self.daily), "at": midnight + rng.integers(86_400, size=self.daily)})
+        orders = pd.DataFrame(
+            {"id": self._pick(rng, self.daily), "at": midnight + rng.integers(86_400, size=self.daily)}
+        )
         orders["amount"] = rng.lognormal(3, 1, self.daily).round(2)
         orders.to_parquet(self.folder / f"orders/{day:03}.parquet", index=False)
         sends = []
         if day in self.blasts:
             ids = np.unique(self._pick(rng, self.customers // 50))
-            sends.append(pd.DataFrame({"id": ids, "at": midnight + 9 * 3600, "campaign": f"blast {self.blasts[day]}"}))
+            sends.append(
+                pd.DataFrame({"id": ids, "at": midnight + 9 * 3600, "campaign": f"blast {self.blasts[day]}"})
+            )
         for number in range(5 * (day >= 70)):
-            set_off = orders[(orders["amount"] > 20 * number) & (rng.random(self.daily) < 0.0005 * (1 + number))]
-            sends.append(set_off[["id"]].assign(at=set_off["at"] + np.timedelta64(1, "h"), campaign=f"trigger {number}"))
+            set_off = orders[
+                (orders["amount"] > 20 * number) & (rng.random(self.daily) < 0.0005 * (1 + number))
+            ]
+            sends.append(
+                set_off[["id"]].assign(
+                    at=set_off["at"] + np.timedelta64(1, "h"), campaign=f"trigger {number}"
+                )
+            )
         if sends:
             pd.concat(sends).to_parquet(self.folder / f"sends/{day:03}.parquet", index=False)
 
@@ -81,7 +93,9 @@ def compare_building(folder):
     config = load_config(home)
     (folder / "parts").mkdir(exist_ok=True)
     files = ArtifactStore(folder / "parts")
-    index = index_logs(config.logs, store_logs(home, config.logs, "", {}, files, lambda *_: None).parts, files)
+    index = index_logs(
+        config.logs, store_logs(home, config.logs, "", {}, files, lambda *_: None).parts, files
+    )
     wanted = definitions(config, index)
     records = load_records(config.logs, index, wanted, files)
     read, started = time.perf_counter() - started, time.perf_counter()

@@ -21,7 +21,7 @@ _PER_SEND = (3, 2)
 # A campaign with fewer sends gets as many controls as one with this many.
 _FEW_SENDS = 1500
 # Each day, about this many customers are looked at for each send, and at least the second number in all.
-_CANDIDATES = (100, 50_000)
+_CANDIDATES = (100, 20_000)
 _HOUR, _REGULAR_HOURS = 3600, 3
 _EXACT_DAYS = 32
 _STRATA = 4096
@@ -76,7 +76,7 @@ def _lags(events: Timeline, moments: Moments) -> NDArray[np.int64]:
 
 
 def _anchor(cohort: Cohort) -> Timeline | None:
-    """The kind of event that the sends follow after a set delay, if they keep to that and not to the clock."""
+    """The kind of event that the sends follow after a set delay, unless they keep to the clock."""
     if not (cohort.triggered and cohort.records.index.timed):
         return None
 

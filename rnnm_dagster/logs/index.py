@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -15,7 +16,7 @@ from rnnm_dagster.config.logs import Logs
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.logs.columns import DAY, NEVER
 from rnnm_dagster.logs.coverage import Coverage, coverage
-from rnnm_dagster.logs.parts import CUSTOMERS, Files, Part, database
+from rnnm_dagster.logs.parts import CUSTOMERS, Files, Part
 from rnnm_dagster.matching.levels import RARE_BELOW
 from rnnm_dagster.messages import fold, quote
 
@@ -180,7 +181,8 @@ def _customers(
                 ]
                 yield from pa.table(columns, schema=_MEMBERS).to_batches()
 
-    with database() as connection:
+    # In memory, with no folder to spill customers' rows into.
+    with duckdb.connect(config={"temp_directory": "", "autoinstall_known_extensions": False}) as connection:
         connection.register("members", pa.RecordBatchReader.from_batches(_MEMBERS, batches()))
         query = """SELECT customer, any_value(id) AS id, min(label) AS label, min(known) AS known,
             bit_or(log) AS logs FROM members GROUP BY customer ORDER BY customer"""

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-import duckdb
 import numpy as np
 import pandas as pd
 
@@ -35,7 +34,7 @@ class Files(Protocol):
 
 @dataclass(frozen=True)
 class Part:
-    """Some of a log. Beside it are stored its rows, in order of customer and time, and its customers.
+    """Some of a log. Beside it are stored its rows, in order of customer, and its customers.
 
     days: day, rows, how many are at midnight, the first and last time, and a digest of the rows.
     campaigns: each one's rows, by attribute and value. zoned: its times name their zone.
@@ -50,11 +49,6 @@ class Part:
 
 # By the hash of a file's size and times, the names under which its parts are stored.
 Stamps = Mapping[str, list[str]]
-
-
-def database() -> duckdb.DuckDBPyConnection:
-    """In memory, with no folder to spill customers' rows into."""
-    return duckdb.connect(config={"temp_directory": "", "autoinstall_known_extensions": False})
 
 
 def read_logs(
@@ -130,24 +124,23 @@ def _store(typed: Typed, settings: str, names: set[str], files: Files) -> str:
 
 
 def _sort(typed: Typed) -> tuple[Part, pd.DataFrame, pd.DataFrame]:
-    rows = typed.rows
-    keyed = rows.filter(["customer", "at", "value", "rest"]).assign(
-        place=np.arange(len(rows), dtype=np.int32),
-        digest=pd.util.hash_pandas_object(rows.drop(columns="id"), index=False).to_numpy() >> np.uint64(32),
-    )
-    with database() as connection:
-        connection.register("log", keyed)
-        order = ", ".join(f'"{name}"' for name in keyed.columns[:-2])
-        places = connection.sql(f"SELECT place FROM log ORDER BY {order}").fetchnumpy()["place"]
-        days = connection.sql(
-            f'SELECT "at" // {DAY} AS day, count(*) AS rows, count_if("at" % {DAY} = 0)::BIGINT AS midnight, '
-            'min("at") AS first, max("at") AS last, sum(digest)::BIGINT AS digest '
-            "FROM log GROUP BY day ORDER BY day"
-        ).df()
-    rows = rows.take(places).reset_index(drop=True)
+    rows = typed.rows.take(np.argsort(typed.rows["customer"].to_numpy())).reset_index(drop=True)
     customer = rows["customer"].to_numpy()
     firsts = np.flatnonzero(np.r_[True, customer[1:] != customer[:-1]][: len(rows)])
-    customers = rows.filter(["customer", "id", "label", "at"]).take(firsts).reset_index(drop=True)
+    customers = rows.filter(["customer", "id"]).take(firsts).reset_index(drop=True)
+    customers["at"] = np.minimum.reduceat(rows["at"].to_numpy(), firsts)
     customers["rows"] = np.diff(firsts, append=len(rows))
-    part = Part(len(rows), typed.without_id, days, typed.campaigns, typed.zoned)
+    if "label" in rows:
+        customers["label"] = rows["label"].groupby(customer, sort=False).first().array
+    part = Part(len(rows), typed.without_id, _by_day(typed.rows), typed.campaigns, typed.zoned)
     return part, rows.drop(columns=["customer", "id", "label"], errors="ignore"), customers
+
+
+def _by_day(rows: pd.DataFrame) -> pd.DataFrame:
+    at = rows["at"].to_numpy(np.int64)
+    digests = pd.util.hash_pandas_object(rows.drop(columns="id"), index=False).to_numpy() >> np.uint64(32)
+    days = pd.DataFrame({"at": at, "midnight": at % DAY == 0, "digest": digests.view(np.int64)}).groupby(
+        at // DAY
+    )
+    spans = {"rows": days.size(), "first": days["at"].min(), "last": days["at"].max()}
+    return days[["midnight", "digest"]].sum().assign(**spans).reset_index(names="day")
