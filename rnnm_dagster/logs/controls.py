@@ -1,6 +1,7 @@
 """The risk set: customers who, at the moment of a send, were known and had not been sent the campaign.
 
-Nothing at or after a moment decides whether a customer may be a control at it.
+Nothing at or after a moment decides whether a customer may be a control at it. Those who may are sampled a
+day at a time, by their past alone.
 """
 
 import zlib
