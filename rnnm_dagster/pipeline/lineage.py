@@ -18,7 +18,7 @@ def sources(column: str) -> tuple[str, ...]:
     """The "table.column" names that a column is computed from.
 
     Those that it declares; else those of its name in the assets read; else all that its table declares
-    for columns that are not mere copies.
+    for columns that are not mere copies; else the figures of the stage that it is computed with.
     """
     table, name = column.split(".")
     asset, columns = _ASSETS[table], TABLES[table].columns
@@ -28,6 +28,8 @@ def sources(column: str) -> tuple[str, ...]:
     if namesakes and name not in ("reason", "name", "verdict", "stage"):
         return namesakes[:1] if name in asset.table.key else namesakes
     pairs = [(one.name, source) for one in columns for source in one.sources]
+    if not pairs and (stage := asset.table.stage) in [dep.name for dep in asset.deps]:
+        return tuple(f"{stage}.{one.name}" for one in TABLES[str(stage)].columns if one.sources)
     computed = [source for own, source in pairs if not source.endswith(f".{own}")]
     return tuple(dict.fromkeys(computed or [source for _, source in pairs]))
 

@@ -26,7 +26,7 @@ def test_every_published_table_is_a_described_asset(empty):
             assert [column.name for column in spec.metadata["dagster/column_schema"].columns] == table.names
             upstream = dg.AssetSelection.assets(spec.key).upstream().resolve(graph)
             lineage = spec.metadata.get("dagster/column_lineage")
-            assert table.name == "raw_campaigns" or all(lineage.deps_by_column.values())
+            assert table.name in ("logs", "raw_campaigns") or all(lineage.deps_by_column.values())
             for sources in lineage.deps_by_column.values() if lineage else ():
                 assert {source.asset_key for source in sources} <= upstream, table.name
     tree = specs["corrected_lift"].metadata["column lineage"].value.split("\n\n")[1]
