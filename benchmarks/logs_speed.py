@@ -88,7 +88,7 @@ def range_join(connection, rows):
     ).to_arrow_table()
 
 
-def compare_building(folder):
+def compare_building(folder, every):
     home, started = Home(folder), time.perf_counter()
     config = load_config(home)
     (folder / "parts").mkdir(exist_ok=True)
@@ -102,7 +102,7 @@ def compare_building(folder):
     connection = duckdb.connect()
     connection.execute("CREATE TABLE orders AS FROM read_parquet(?)", [str(folder / "orders/*.parquet")])
     loaded, ours, theirs = time.perf_counter() - started, 0.0, 0.0
-    for name, definition in wanted.items():
+    for name, definition in list(wanted.items())[::every]:
         started = time.perf_counter()
         customers = build_campaign(records, name, definition).customers
         ours += time.perf_counter() - started
@@ -131,6 +131,9 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--only", choices=["refresh", "building"])
+    parser.add_argument(
+        "--every", type=int, default=5, help="compare the building of one campaign in so many"
+    )
     given = parser.parse_args()
     shop = Shop(given.folder, given.scale)
     if not (given.folder / "campaigns.yaml").exists():
@@ -144,7 +147,7 @@ def main():
         shop.write_day(len(list((given.folder / "orders").iterdir())))
         refresh(given.folder, "One more day")
     if given.only != "refresh":
-        compare_building(given.folder)
+        compare_building(given.folder, given.every)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rnnm_dagster.logs.cohort import Cohort, Moments
 from rnnm_dagster.logs.columns import DAY
 from rnnm_dagster.logs.timeline import Timeline
-from rnnm_dagster.matching.threads import kernel
+from rnnm_dagster.matching.threads import kernel, thread_map
 
 # A blast keeps every possible control, up to this many customers times days of sending.
 _KEEP_ALL = 100_000
@@ -47,26 +47,31 @@ def draw_controls(cohort: Cohort, busy: Timeline, everyone: bool = False) -> Mom
     # What one day cannot fill, such as controls for a very large order, the days after it do.
     quotas = np.zeros((len(records.events), len(_PER_SEND), _STRATA), np.int64)
     per_send = np.multiply(_PER_SEND, -(-_FEW_SENDS // len(sent.who)))
-    name, chosen = zlib.crc32(records.names[cohort.number].encode()), []
-    anchor = _anchor(cohort)
-    for day, size, rows in zip(days, known, np.split(np.arange(len(sent.who)), firsts[1:]), strict=True):
-        today, salt = sent[rows], pd.util.hash_array(np.array([name << 20 | day]))
-        share = 1.0 if everyone else max(_CANDIDATES[0] * len(rows), _CANDIDATES[1]) / size
+    name, anchor = zlib.crc32(records.names[cohort.number].encode()), _anchor(cohort)
+    bounds = np.r_[firsts, len(sent.who)]
+
+    def candidates(number: int) -> tuple[Moments, list[tuple[NDArray, NDArray]]]:
+        """One day's, and for each kind of event the strata of that day's sends and of these."""
+        today = sent[np.arange(bounds[number], bounds[number + 1])]
+        salt = pd.util.hash_array(np.array([name << 20 | days[number]]))
+        share = 1.0 if everyone else max(_CANDIDATES[0] * len(today.who), _CANDIDATES[1]) / known[number]
         who = _stretch(records.hashes, salt, share)
-        partner = (records.hashes[who] ^ salt) % np.uint64(len(rows))
+        partner = (records.hashes[who] ^ salt) % np.uint64(len(today.who))
         found = Moments(who, today.when[partner])
         if anchor is not None:
             found = cohort.usable(_after_own_event(anchor, found, _lags(anchor, today)[partner]))
         found = found[(records.known[found.who] <= found.when) & is_free(busy, found)]
-        if not everyone:
-            wanted = np.zeros(len(found.who), bool)
-            for events, unfilled in zip(records.events.values(), quotas, strict=True):
-                strata = _strata(events, today), _strata(events, found)
-                for own, offered, each, left in zip(*strata, per_send, unfilled, strict=True):
-                    left += each * np.bincount(own, minlength=_STRATA)
-                    wanted |= _first_of_each(offered, left)
-            found = found[wanted]
-        chosen.append(found)
+        kinds = () if everyone else records.events.values()
+        return found, [(_strata(events, today), _strata(events, found)) for events in kinds]
+
+    chosen = []
+    for found, kinds in thread_map(candidates, range(len(days))):
+        wanted = np.full(len(found.who), everyone)
+        for strata, unfilled in zip(kinds, quotas, strict=False):
+            for own, offered, each, left in zip(*strata, per_send, unfilled, strict=True):
+                left += each * np.bincount(own, minlength=_STRATA)
+                wanted |= _first_of_each(offered, left)
+        chosen.append(found[wanted])
     return Moments(np.concatenate([one.who for one in chosen]), np.concatenate([one.when for one in chosen]))
 
 

@@ -23,11 +23,13 @@ from rnnm_dagster.logs.timeline import (
     runs,
     sort_events,
 )
+from rnnm_dagster.matching.threads import pieces, thread_map
 from rnnm_dagster.messages import fold
 
 GLOBAL, UNKNOWN = -1, -2
 # With this share of rows told from the one before only by their amount, a log holds line items.
 _LINE_ITEMS = 0.02
+_CUSTOMERS_PER_PIECE = 100_000
 
 
 @dataclass(frozen=True)
@@ -146,31 +148,32 @@ def load_records(logs: Logs, index: Index, definitions: Mapping[str, Definition]
     )
 
 
-def _members(index: Index, key: str, files: Files) -> tuple[Numbers, Numbers]:
+def _members(index: Index, key: str, files: Files) -> tuple[NDArray, NDArray]:
     """A part's customers, and how many rows each has in it."""
     members = files.get(f"{key}.{CUSTOMERS}")
-    return index.customers["customer"].to_numpy().searchsorted(members["customer"]), members[
-        "rows"
-    ].to_numpy()
+    who = index.customers["customer"].to_numpy().searchsorted(members["customer"].to_numpy())
+    return who.astype(np.int32), members["rows"].to_numpy(np.int32)
 
 
 def _gather(
     index: Index, log: str, files: Files, values: Callable[[pd.DataFrame], NDArray | pd.Series]
 ) -> tuple[Numbers, NDArray, NDArray, NDArray]:
-    """A counting sort of the parts' rows, of which one part is in memory at a time."""
-    totals = np.zeros(len(index.customers), np.int64)
-    for key in index.parts[log]:
-        who, counts = _members(index, key, files)
+    """A counting sort of the parts' rows, of which a few parts are in memory at a time."""
+    keys, totals = index.parts[log], np.zeros(len(index.customers), np.int64)
+    members = list(thread_map(lambda key: _members(index, key, files), keys))
+    for who, counts in members:
         totals[who] += counts
     starts = np.r_[0, totals.cumsum()]
     at, value, rest = (np.zeros(starts[-1], kind) for kind in (np.uint32, np.float64, np.uint32))
     free = starts[:-1].copy()
-    for key in index.parts[log]:
-        (who, counts), rows = _members(index, key, files), files.get(f"{key}.{ROWS}")
+    for (who, counts), rows in zip(
+        members, thread_map(lambda key: files.get(f"{key}.{ROWS}"), keys), strict=True
+    ):
         places = runs(free[who], counts)
         at[places], value[places], rest[places] = rows["at"], values(rows), rows.get("rest", 0)
         free[who] += counts
-    sort_events(starts, at, value, rest)
+    some = pieces(0, len(totals), _CUSTOMERS_PER_PIECE)
+    list(thread_map(lambda piece: sort_events(starts[piece.start : piece.stop + 1], at, value, rest), some))
     return starts, at, value, rest
 
 

@@ -15,6 +15,8 @@ from .variance import effective_size, signed_shares, uncertainty
 
 # Later weeks are known only for the earlier sends. Below this share, the curve is about other customers.
 _LEAST_SHARE = 0.5
+# A smaller gap moves no lift, and would restate one whenever the other campaign changed.
+_LEAST_GAP = 0.005
 
 
 def lift_curve(
@@ -60,7 +62,8 @@ def later_sends(study: Study, follow_up: FollowUp, outcome: int, weights: NDArra
     own = sample.exposure_gap(outcome, weights[sample.rows[outcome, : sample.size]])
     signed = shares[sends["row"]] / own
     gaps = pd.DataFrame({"other": sends["campaign"], "gap": signed * sends["share"], "early_gap": signed})
-    return gaps.groupby("other", observed=True, as_index=False).sum().astype({"other": str})
+    gaps = gaps.groupby("other", observed=True, as_index=False).sum().astype({"other": str})
+    return gaps[gaps[["gap", "early_gap"]].abs().max(axis=1) >= _LEAST_GAP]
 
 
 def _slope(level: NDArray, values: NDArray, weights: NDArray) -> float:

@@ -74,7 +74,7 @@ def segment_lift(step: Step) -> None:
     step.each_campaign(tasks.segment, encoded_covariates, matching_scores, stores=False)
 
 
-@asset(deps=[encoded_covariates, matching_scores, median_att, log_campaigns])
+@asset(deps=[encoded_covariates, matching_scores, median_att, log_campaigns], version=2)
 def lift_curve(step: Step) -> None:
     followed = dict(step.read(log_campaigns)[["campaign", "follow_up_hash"]].dropna().to_numpy())
     step.each_campaign(
