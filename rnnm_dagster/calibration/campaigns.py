@@ -8,7 +8,7 @@ from rnnm_dagster.errors import InputError
 REQUIRED = ("campaign", "obs_att", "obs_se")
 NUMBERS = (
     *("obs_att", "obs_se", "treated_mean", "holdout_att", "holdout_se", "holdout_cov"),
-    *("naive_att", "n_treated", "n_control", "outcome_sd"),
+    *("naive_att", "control_mean", "n_treated", "n_control", "outcome_sd"),
 )
 REASONS = ("withheld", "holdout_fault", "holdout_mismatch")
 
@@ -69,6 +69,11 @@ def _typed(campaigns: pd.DataFrame) -> pd.DataFrame:
     for column in REASONS:
         reasons = given.get(column, [None] * len(given))
         rows[column] = pd.Series([_reason(reason) for reason in reasons], dtype=object)
+    optional = given.reindex(columns=["date", "triggered"])
+    rows["date"] = pd.to_datetime(
+        optional["date"].astype(str), errors="coerce", format="ISO8601", utc=True
+    ).dt.tz_localize(None)
+    rows["triggered"] = optional["triggered"].where(optional["triggered"].isin([True, False]))
     randomised = given.get("randomised", pd.Series(False, index=given.index))
     refuse(rows, randomised.notna() & ~randomised.isin([True, False]), "randomised must be True or False.")
     rows["randomised"] = randomised.isin([True])

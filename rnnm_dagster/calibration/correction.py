@@ -138,10 +138,12 @@ def correct_bias(
         withheld: why the observational estimate is not to be used;
         holdout_fault: why the holdout, or the randomisation, is not to be used at all;
         holdout_mismatch: why a sound holdout measures something else than obs_att, and so must not train;
-        n_treated, n_control, outcome_sd: for `.money()` and `.plan()`; naive_att: for `.plot()`.
+        n_treated, n_control, outcome_sd: for `.money()` and `.plan()`;
+        naive_att or control_mean (of all controls), triggered, date: the bias learns from these.
     attributes: columns of numbers or categories on which the bias may depend.
     scale: `relative` (to the matched baseline), `additive` or `log`.
     priors: any of mean_sd, attribute_sd and spread_sd; in the outcome's unit on the additive scale.
+        With any of them the effects are not pooled, and the bias depends on `attributes` alone.
     """
     portfolio = prepare_portfolio(campaigns, attributes=attributes, scale=scale, priors=priors)
     if portfolio.rows.empty:

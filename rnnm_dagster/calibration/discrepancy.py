@@ -21,7 +21,7 @@ def discrepancy_table(portfolio: Portfolio) -> pd.DataFrame:
     trains, reason: whether the holdout trains the bias model, and why not. The rest is empty if it does not.
     scale, scaled_discrepancy: the model's scale, and the discrepancy on it.
     obs_weight: λ, the weight of the corrected observational estimate against the holdout.
-    combined_att: the exact posterior lift. kappa1_att, kappa2_att: Rosenman's shrinkers, to compare.
+    combined_att: the lift before pooling. kappa1_att, kappa2_att: Rosenman's shrinkers, to compare.
     """
     rows = portfolio.rows
     table = rows[~rows["randomised"] & (rows["holdout_att"].notna() | rows["holdout_fault"].notna())].copy()
@@ -33,8 +33,8 @@ def discrepancy_table(portfolio: Portfolio) -> pd.DataFrame:
         fault or mismatch or (withheld and f"The observational estimate is withheld. {withheld}")
         for fault, mismatch, withheld in table[["holdout_fault", "holdout_mismatch", "withheld"]].to_numpy()
     ]
-    if portfolio.trained:
-        table = table.join(pd.concat(_shrunk(outcome) for outcome in portfolio.trained))
+    if shrunk := [_shrunk(outcome) for outcome in portfolio.trained if outcome.evidence.trains.any()]:
+        table = table.join(pd.concat(shrunk))
     return stack([table], COLUMNS)
 
 
@@ -48,10 +48,12 @@ def rosenman_weights(discrepancy: Floats, holdout_var: Floats, covariance: Float
 
 
 def _shrunk(outcome: OutcomeModel) -> pd.DataFrame:
-    model, scale, held = outcome.model, outcome.scale, outcome.model.trains
+    model, evidence, scale, held = outcome.model, outcome.evidence, outcome.scale, outcome.evidence.trains
     kappas = np.zeros((2, len(held)))
-    kappas[:, held] = rosenman_weights(model.discrepancy, model.holdout_var[held], model.covariance[held])
-    first, second = scale.from_model(model.holdout + kappas * (model.obs - model.holdout))
-    combined = scale.from_model(model.effects(model.weights).mean)
-    values = [scale.name, model.obs - model.holdout, model.shrinkage(model.weights), combined, first, second]
+    kappas[:, held] = rosenman_weights(
+        (evidence.obs - evidence.holdout)[held], evidence.holdout_var[held], evidence.covariance[held]
+    )
+    first, second = scale.from_model(evidence.holdout + kappas * (evidence.obs - evidence.holdout))
+    combined = scale.from_model(model.effects().mean)
+    values = [scale.name, evidence.obs - evidence.holdout, model.shrinkage(), combined, first, second]
     return pd.DataFrame(dict(zip(SHRUNK, values, strict=True)), index=outcome.rows.index)[held]

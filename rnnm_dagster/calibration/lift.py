@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from rnnm_dagster.calibration.frames import KEY, Z95, Floats
-from rnnm_dagster.calibration.mixture import Mixture
+from rnnm_dagster.calibration.mixture import Mixture, Sampled
 from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio
-from rnnm_dagster.calibration.posterior import draws_of
+from rnnm_dagster.calibration.posterior import draws_of, effect_names
 from rnnm_dagster.calibration.scales import Scale
 from rnnm_dagster.calibration.similarity import unlike_tested
 
@@ -23,7 +23,7 @@ NOT_CONVERGED = "The bias model did not converge."
 
 
 def corrected_lift(portfolio: Portfolio, draws: pd.DataFrame | None) -> pd.DataFrame:
-    """One row per campaign and outcome, from `Posterior.draws`, or from the exact posterior if that is None.
+    """One row per campaign and outcome, from `Posterior.draws`, or if that is None, with no pooling.
 
     lift, lift_sd, lift_low, lift_high (95%): per exposed customer, in the outcome's unit; empty if withheld.
     evidence: `experiment`, `calibrated`, `uncalibrated` or `withheld`.
@@ -47,24 +47,28 @@ def corrected_lift(portfolio: Portfolio, draws: pd.DataFrame | None) -> pd.DataF
     tested = rows[rows["tested"]]
     grade(tested.index, "experiment", _normal(tested["holdout_att"], tested["holdout_se"]))
     for outcome in portfolio.outcomes:
-        model, index, untested = outcome.model, outcome.rows.index, ~outcome.rows["tested"].to_numpy()
-        if not model.trains.any():
+        trains, index, untested = (
+            outcome.evidence.trains,
+            outcome.rows.index,
+            ~outcome.rows["tested"].to_numpy(),
+        )
+        if not outcome.informed:
             alone = outcome.rows[untested]
             grade(alone.index, "uncalibrated", _normal(alone["obs_att"], alone["obs_se"]))
             explain(alone.index, UNCALIBRATED)
             baseline = alone["treated_mean"] - alone["obs_att"]
             table.loc[alone.index, "bias_to_erase"] = alone["obs_att"] / baseline.where(baseline > 0)
-        elif (weights := _weights(outcome, draws)) is None:
+        elif (effects := _effects(outcome, draws)) is None:
             explain(index[outcome.pooled], NOT_CONVERGED)
         else:
-            values = summarise_effects(model.effects(weights), outcome.scale)
-            grade(index[model.trains], "experiment", values[model.trains])
+            values = summarise_effects(effects, outcome.scale)
+            grade(index[trains], "experiment", values[trains])
             grade(index[untested], "calibrated", values[untested])
             table.loc[index[untested], "unlike_tested"] = unlike_tested(outcome)[untested]
     return table[COLUMNS]
 
 
-def summarise_effects(effects: Mixture, scale: Scale) -> Floats:
+def summarise_effects(effects: Mixture | Sampled, scale: Scale) -> Floats:
     """(campaigns, 4): lift, its standard deviation and its interval, in the outcome's unit.
 
     On the log scale the far tail rules the moments, so the centre is the transformed mean and the standard
@@ -89,22 +93,19 @@ def lift_draws(portfolio: Portfolio, draws: pd.DataFrame, lift: pd.DataFrame, se
         noise[:, column] = rng.permutation(normal)
     result = lift["lift"].to_numpy() + lift["lift_sd"].to_numpy() * noise
     for outcome in portfolio.trained:
-        values = draws_of(draws, outcome.name, [*outcome.terms, "spread"])
-        if values is None:
-            continue
-        values = values[np.arange(SAMPLES) * len(values) // SAMPLES]
-        model, index = outcome.model, outcome.rows.index
-        _, mean, variance = model.combine(values[:, -1], values[:, :-1] @ model.design.T)
-        effects = outcome.scale.from_model(mean + np.sqrt(variance) * noise[:, index])
-        result[:, index[outcome.pooled]] = effects[:, outcome.pooled]
+        values = draws_of(draws, outcome.name, effect_names(outcome))
+        if values is not None:
+            effects = outcome.scale.from_model(values[np.arange(SAMPLES) * len(values) // SAMPLES])
+            result[:, outcome.rows.index[outcome.pooled]] = effects[:, outcome.pooled]
     return result
 
 
-def _weights(outcome: OutcomeModel, draws: pd.DataFrame | None) -> Floats | None:
+def _effects(outcome: OutcomeModel, draws: pd.DataFrame | None) -> Mixture | Sampled | None:
+    """None if the fit did not converge. With no pooling the posterior is known exactly."""
     if draws is None:
-        return outcome.model.weights
-    spread = draws_of(draws, outcome.name, ["spread"])
-    return None if spread is None else outcome.model.weights_of(spread[:, 0])
+        return outcome.model.effects()
+    values = draws_of(draws, outcome.name, effect_names(outcome))
+    return None if values is None else outcome.model.effects() if outcome.pooling.flat else Sampled(values)
 
 
 def _normal(mean: pd.Series, sd: pd.Series) -> Floats:

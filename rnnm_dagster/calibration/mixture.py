@@ -39,3 +39,22 @@ class Mixture:
     def interval(self) -> tuple[Floats, Floats]:
         """The central 95% interval."""
         return self.quantile(0.025), self.quantile(0.975)
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """Draws, (samples, columns), that are summarised as a `Mixture` is."""
+
+    draws: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return self.draws.mean(axis=0)
+
+    @property
+    def variance(self) -> Floats:
+        return self.draws.var(axis=0)
+
+    def interval(self) -> tuple[Floats, Floats]:
+        low, high = np.quantile(self.draws, [0.025, 0.975], axis=0)
+        return low, high

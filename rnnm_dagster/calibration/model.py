@@ -1,58 +1,50 @@
-"""The hierarchical bias model of one outcome, on the model's scale, and its exact posterior.
+"""The bias model of one outcome with a flat prior on each effect, and its exact posterior.
 
-    obs ~ N(τ + ξ, obs_var)     holdout ~ N(τ, holdout_var)     ξ ~ N(x·β, s²)     flat prior on τ
+    obs ~ N(τ + ξ, ·)     randomised ~ N(gaps·τ, ·)     ξ ~ N(x·β, s²)
 
-β holds the average bias and the attributes' effects. Given the spread s everything is Gaussian, so a
-posterior is a set of weights on a grid of spreads: exact ones, or the share of the sampler's draws.
+β holds the average bias and the attributes' effects. Given the spread s everything is Gaussian, so the
+posterior is a set of weights on a grid of spreads. The checks use it, and `sampler` adds the pooling of τ.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.linalg import eigh
 from scipy.special import softmax
 
+from rnnm_dagster.calibration.evidence import Evidence
 from rnnm_dagster.calibration.frames import Floats
 from rnnm_dagster.calibration.mixture import Mixture
-from rnnm_dagster.calibration.scales import PriorScales
 
 GRID = 256
 
 
-def decorrelate(loadings: Floats, noise: Floats) -> tuple[Floats, Floats]:
-    """Variances and axes of loadings·loadingsᵀ + diag(noise). Adding s²·I leaves the axes alone."""
-    variances, axes = np.linalg.eigh(loadings @ loadings.T + np.diag(noise))
-    return np.maximum(variances, noise.min(initial=np.inf)), axes
-
-
 @dataclass(frozen=True)
 class BiasModel:
-    """design: (campaigns, terms). The other arrays are (campaigns,); the holdout's count where `trains`."""
+    """design: (campaigns, terms). term_sd, spread_sd: the priors' scales."""
 
+    evidence: Evidence
     design: Floats
-    obs: Floats
-    obs_var: Floats
-    holdout: Floats
-    holdout_var: Floats
-    covariance: Floats
-    trains: NDArray[np.bool_]
-    priors: PriorScales
+    term_sd: Floats
+    spread_sd: float
 
     @cached_property
     def discrepancy(self) -> Floats:
-        """(holdouts,)"""
-        return (self.obs - self.holdout)[self.trains]
+        """What the matched estimates say of each randomised one, less that one."""
+        return self.evidence.gaps @ self.evidence.obs - self.evidence.randomised
+
+    @cached_property
+    def _shared_noise(self) -> Floats:
+        """(estimates, discrepancies): the covariance of their sampling errors."""
+        noise, n = self.evidence.noise, len(self.design)
+        return (noise[:, :n] @ self.evidence.gaps.T - noise[:, n:]).toarray()
 
     @cached_property
     def noise(self) -> Floats:
-        """The sampling variance of each discrepancy, kept above zero for perfectly correlated estimates."""
-        total = self.obs_var + self.holdout_var
-        return np.maximum(total - 2 * self.covariance, 1e-9 * total)[self.trains]
-
-    @cached_property
-    def term_sd(self) -> Floats:
-        return np.r_[self.priors.mean_sd, np.full(self.design.shape[1] - 1, self.priors.attribute_sd)]
+        """The sampling covariance of the discrepancies."""
+        n = len(self.design)
+        return self.evidence.gaps @ self._shared_noise[:n] - self._shared_noise[n:]
 
     @cached_property
     def loadings(self) -> Floats:
@@ -60,14 +52,24 @@ class BiasModel:
         return self.design * self.term_sd
 
     @cached_property
+    def _seen(self) -> Floats:
+        """(discrepancies, terms): their loadings."""
+        return self.evidence.gaps @ self.loadings
+
+    @cached_property
     def _rotation(self) -> tuple[Floats, Floats]:
-        return decorrelate(self.loadings[self.trains], self.noise)
+        """Along these axes the discrepancies are independent, with variances 1 + s² × the first array."""
+        gaps = self.evidence.gaps
+        if not len(self.discrepancy):
+            return np.zeros(0), np.zeros((0, 0))
+        rates, axes = eigh((gaps @ gaps.T).toarray(), self._seen @ self._seen.T + self.noise)
+        return np.maximum(rates, 0), axes
 
     @cached_property
     def _grid(self) -> tuple[Floats, Floats]:
         """Nodes and widths: even where the spread is lost in the noise, and geometric beyond."""
-        prior = self.priors.spread_sd
-        knee = np.sqrt(self.noise.min(initial=prior**2)) / 2
+        prior = self.spread_sd
+        knee = np.sqrt(np.diag(self.noise).min(initial=prior**2)) / 2
         top = 6 * prior + 2 * np.sqrt(prior * np.linalg.norm(self.discrepancy))
         steps = (np.arange(GRID) + 0.5) / GRID * np.arcsinh(top / knee)
         return knee * np.sinh(steps), np.cosh(steps)
@@ -78,97 +80,102 @@ class BiasModel:
 
     @cached_property
     def _precision(self) -> Floats:
-        """(grid, holdouts): of the discrepancies along their axes."""
-        return 1 / (self._rotation[0] + self.spreads[:, None] ** 2)
+        """(grid, discrepancies): along their axes."""
+        return 1 / (1 + self._rotation[0] * self.spreads[:, None] ** 2)
+
+    @cached_property
+    def _pull(self) -> Floats:
+        """(grid, discrepancies): along their axes, each times its precision."""
+        return self._precision * (self.discrepancy @ self._rotation[1])
 
     @cached_property
     def _log_prior(self) -> Floats:
-        return np.log(self._grid[1]) - 0.5 * (self.spreads / self.priors.spread_sd) ** 2
+        return np.log(self._grid[1]) - 0.5 * (self.spreads / self.spread_sd) ** 2
 
     @cached_property
     def _log_posterior(self) -> Floats:
-        rotated = self.discrepancy @ self._rotation[1]
-        return self._log_prior + 0.5 * (np.log(self._precision) - rotated**2 * self._precision).sum(axis=1)
+        return self._log_prior + 0.5 * (np.log(self._precision) - self._pull**2 / self._precision).sum(axis=1)
 
     @cached_property
     def weights(self) -> Floats:
-        """The exact posterior of the spread. With no holdouts it is the prior."""
+        """The exact posterior of the spread. With nothing randomised it is the prior."""
         return softmax(self._log_posterior)
 
-    def weights_of(self, spread_draws: Floats) -> Floats:
-        """The share of the draws that is nearest to each node."""
-        nearest = np.searchsorted((self.spreads[1:] + self.spreads[:-1]) / 2, spread_draws)
-        return np.bincount(nearest, minlength=GRID) / len(spread_draws)
+    def _linear(self, loadings: Floats) -> tuple[Floats, Floats]:
+        """Mean and variance, given each spread, of these combinations of the standardised terms."""
+        cross = loadings @ (self._seen.T @ self._rotation[1])
+        return self._pull @ cross.T, np.maximum((loadings**2).sum(axis=1) - self._precision @ (cross**2).T, 0)
 
-    @cached_property
-    def _cross(self) -> Floats:
-        """(campaigns, holdouts): prior covariance of each expected bias with the rotated discrepancies."""
-        return self.loadings @ (self.loadings[self.trains].T @ self._rotation[1])
-
-    @cached_property
-    def _expected_bias(self) -> tuple[Floats, Floats]:
-        """Mean and variance of x·β given each spread, (grid, campaigns)."""
-        means = (self._precision * (self.discrepancy @ self._rotation[1])) @ self._cross.T
-        variances = (self.loadings**2).sum(axis=1) - self._precision @ (self._cross**2).T
-        return means, np.maximum(variances, 0)
+    def terms(self) -> Mixture:
+        """The posterior of β."""
+        return Mixture(self.weights[:, None], *self._linear(np.diag(self.term_sd)))
 
     def predicted_bias(self) -> Mixture:
         """The bias of a new campaign with the attributes of each of these."""
-        means, variances = self._expected_bias
+        means, variances = self._linear(self.loadings)
         return Mixture(self.weights[:, None], means, variances + self.spreads[:, None] ** 2)
 
-    def combine(self, spreads: Floats, expected_bias: Floats) -> tuple[Floats, Floats, Floats]:
-        """Given s (n,) and x·β (n, campaigns): the weight λ, and the mean and variance of τ."""
-        variance = self.obs_var + spreads[:, None] ** 2
-        weight = np.ones_like(variance)
-        mean = self.obs - expected_bias
-        held = self.trains
-        holdout, holdout_var, covariance = self.holdout[held], self.holdout_var[held], self.covariance[held]
-        total = self.noise + spreads[:, None] ** 2
-        weight[:, held] = (holdout_var - covariance) / total
-        mean[:, held] = holdout + weight[:, held] * (mean[:, held] - holdout)
-        variance[:, held] = np.maximum(variance[:, held] * holdout_var - covariance**2, 0) / total
-        return weight, mean, variance
+    def shrinkage(self) -> Floats:
+        """λ: the weight of each corrected matched estimate against its own holdout, or 1 without one."""
+        evidence, weight = self.evidence, np.ones(len(self.design))
+        held = evidence.trains
+        total = np.diag(self.noise)[: held.sum()] + self.spreads[:, None] ** 2
+        weight[held] = self.weights @ ((evidence.holdout_var - evidence.covariance)[held] / total)
+        return weight
 
-    def shrinkage(self, weights: Floats) -> Floats:
-        """The posterior mean of λ; 1 without a holdout."""
-        return weights @ self.combine(self.spreads, self._expected_bias[0])[0]
+    @cached_property
+    def _cross(self) -> tuple[Floats, Floats]:
+        """The covariance of obs − τ with the rotated discrepancies is the first + s² × the second."""
+        axes = self._rotation[1]
+        fixed = self.loadings @ (self._seen.T @ axes) + self._shared_noise[: len(self.design)] @ axes
+        return fixed, self.evidence.gaps.T @ axes
 
-    def effects(self, weights: Floats) -> Mixture:
+    def effects(self) -> Mixture:
         """The posterior of each campaign's τ."""
-        used = weights > 1e-12
-        bias, bias_var = (moment[used] for moment in self._expected_bias)
-        weight, mean, variance = self.combine(self.spreads[used], bias)
-        return Mixture(weights[used, None], mean, variance + weight**2 * bias_var)
+        used, (fixed, own) = self.weights > 1e-12, self._cross
+        squares, pull, precision = self.spreads[used, None] ** 2, self._pull[used], self._precision[used]
+        means = self.evidence.obs - pull @ fixed.T - squares * (pull @ own.T)
+        explained = precision @ (fixed**2).T + squares * (2 * precision @ (fixed * own).T)
+        explained += squares**2 * (precision @ (own**2).T)
+        before = (self.loadings**2).sum(axis=1) + squares + self.evidence.obs_var
+        return Mixture(self.weights[used, None], means, np.maximum(before - explained, 1e-15 * before))
 
     def effect_covariance(self) -> Floats:
-        """(campaigns, campaigns). The variances are exact; between campaigns λ is taken at its mean."""
-        means = self._expected_bias[0]
-        centred = means - self.weights @ means
-        shared = self.loadings @ self.loadings.T + (centred.T * self.weights) @ centred
-        shared -= (self._cross * (self.weights @ self._precision)) @ self._cross.T
-        weight = self.shrinkage(self.weights)
-        shared *= np.outer(weight, weight)
-        return shared + np.diag(np.maximum(self.effects(self.weights).variance - np.diag(shared), 0))
-
-    def draw_terms(self, spreads: Floats, rng: np.random.Generator) -> Floats:
-        """(n, terms): an exact draw of β for each spread, by conditioning a draw from the prior."""
-        variances, axes = self._rotation
-        loadings, squared = self.loadings[self.trains], spreads[:, None] ** 2
-        prior = rng.standard_normal((len(spreads), loadings.shape[1]))
-        noise = rng.standard_normal((len(spreads), len(loadings))) * np.sqrt(self.noise + squared)
-        surprise = (self.discrepancy - prior @ loadings.T - noise) @ axes
-        return (prior + (surprise / (variances + squared)) @ (axes.T @ loadings)) * self.term_sd
+        """(campaigns, campaigns)"""
+        (fixed, own), effects, n = self._cross, self.effects(), len(self.design)
+        moments = [self.weights * self.spreads**power @ self._precision for power in (0, 2, 4)]
+        mixed = (fixed * moments[1]) @ own.T
+        explained = (fixed * moments[0]) @ fixed.T + mixed + mixed.T + (own * moments[2]) @ own.T
+        before = self.loadings @ self.loadings.T + self.evidence.noise[:n][:, :n].toarray()
+        centred = effects.means - effects.mean
+        between = (effects.weights * centred).T @ centred
+        return before + self.weights @ self.spreads**2 * np.eye(n) - explained + between
 
     def prior_predictive(self) -> Mixture:
         """Each holdout's discrepancy, before any was seen."""
-        variances = (self.loadings[self.trains] ** 2).sum(axis=1) + self.noise + self.spreads[:, None] ** 2
+        held = slice(self.evidence.trains.sum())
+        variances = ((self._seen**2).sum(axis=1) + np.diag(self.noise))[held] + self.spreads[:, None] ** 2
         return Mixture(softmax(self._log_prior)[:, None], np.zeros_like(variances), variances)
 
     def leave_one_out(self) -> Mixture:
         """Each holdout's discrepancy, given all the others, from the inverse covariance at each spread."""
-        axes = self._rotation[1]
+        held = slice(self.evidence.trains.sum())
+        axes = self._rotation[1][held]
         variances = 1 / (self._precision @ (axes**2).T)
-        errors = variances * ((self._precision * (self.discrepancy @ axes)) @ axes.T)
+        errors = variances * (self._pull @ axes.T)
         log_weights = self._log_posterior[:, None] + 0.5 * (np.log(variances) + errors**2 / variances)
-        return Mixture(softmax(log_weights, axis=0), self.discrepancy - errors, variances)
+        return Mixture(softmax(log_weights, axis=0), self.discrepancy[held] - errors, variances)
+
+    def narrowed(self) -> "BiasModel":
+        """Empirical Bayes: a term that is well measured and near zero gets a prior as wide as its noise.
+
+        Under a wide prior, correcting for a bias that is not there adds all the noise of the holdouts. What a
+        narrow one leaves unexplained goes into the spread, and so into the intervals.
+        """
+        # The terms as measured at a low spread, which makes them look clear and so narrows the least.
+        node, prior = int(np.searchsorted(np.cumsum(self.weights), 0.2)), self.term_sd**2
+        mean, variance = (moment[node] for moment in self._linear(np.diag(self.term_sd)))
+        learned = np.clip(1 - variance / prior, 1e-6, 1 - 1e-12)
+        estimate, noise = mean / learned, prior * (1 - learned) / learned
+        wanted = noise * (0.3 + 0.25 * (estimate**2 / noise) ** 2 + 4 * noise / prior)
+        return replace(self, term_sd=np.sqrt(np.minimum(prior, wanted)))

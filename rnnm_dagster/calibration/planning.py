@@ -45,7 +45,7 @@ def _plan(outcome: OutcomeModel, steps: int) -> Iterator[dict[str, object]]:
     counted = (rows["n_treated"] > 0) & (rows["n_control"] > 0)
     refuse(rows, ~counted, "n_treated and n_control must be above zero to plan a holdout.")
     exposed, audience = rows["n_treated"].to_numpy(), (rows["n_treated"] + rows["n_control"]).to_numpy()
-    lift = outcome.scale.from_model(model.effects(model.weights).mean)
+    lift = outcome.scale.from_model(model.effects().mean)
     worth = exposed * outcome.scale.step(lift) * outcome.pooled
     covariance = model.effect_covariance() * np.outer(worth, worth)
     holdout_se = _expected_se(rows)
@@ -73,7 +73,7 @@ def _plan(outcome: OutcomeModel, steps: int) -> Iterator[dict[str, object]]:
             "total_sd_before": np.sqrt(covariance.sum()),
             "total_sd_after": np.sqrt(after.sum()),
             "forgone": SHARES[size] * exposed[best] * max(lift[best], 0.0),
-            "calibrated": bool(model.trains.any()),
+            "calibrated": outcome.informed,
         }
         covariance, candidates[best] = after, False
 

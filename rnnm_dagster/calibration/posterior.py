@@ -17,11 +17,14 @@ if TYPE_CHECKING:
 
 # Tried in turn until a fit converges. Draws and tuning steps are per chain.
 EFFORTS: tuple[dict[str, Any], ...] = (
-    {"draws": 2500, "tune": 500, "target_accept": 0.9},
-    {"draws": 5000, "tune": 3000, "target_accept": 0.99},
+    {"draws": 1000, "tune": 500, "target_accept": 0.9},
+    {"draws": 5000, "tune": 1500, "target_accept": 0.95},
 )
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+MAX_DIVERGENT = 0.002
+EFFECT = "effect["
+_INSPECTED_EFFECTS = 5
 
 DRAWS = ["outcome", "parameter", "chain", "draw", "value"]
 PARAMETERS = [
@@ -46,9 +49,11 @@ DIAGNOSTICS = [
 class Posterior:
     """The fits of the outcomes that have a holdout to learn from. Values are on each outcome's model scale.
 
-    draws: outcome, parameter, chain, draw, value. A parameter is `mean`, `spread`, `attribute[name]` or
-        `attribute[name=level]`. A fit that did not converge has no draws.
-    parameters: outcome, parameter, mean, sd, low, high (95%), prior_sd, r_hat, ess_bulk, ess_tail.
+    draws: outcome, parameter, chain, draw, value. A parameter is `mean`, `spread`, `attribute[name]`,
+        `attribute[name=level]`, `drift[quarter]`, `effect_spread` or `effect[campaign]`. A fit that did not
+        converge has no draws.
+    parameters: all but the effects: outcome, parameter, mean, sd, low, high (95%), prior_sd, r_hat, ess_bulk
+        and ess_tail.
     diagnostics: a row per outcome: scale, scale_note (why it is not the one asked for), n_holdouts, the
         priors mean_sd, attribute_sd and spread_sd, the worst r_hat, ess_bulk and ess_tail, divergences,
         attempts and converged.
@@ -72,38 +77,53 @@ def fit_posterior(portfolio: Portfolio, *, seed: int = 0) -> Posterior:
 
 
 def _fit(outcome: OutcomeModel, seed: int) -> Posterior:
-    from rnnm_dagster.calibration.sampler import sample_spread
+    from rnnm_dagster.calibration.sampler import sample
 
-    model, names = outcome.model, [*outcome.terms, "spread"]
-    rng = np.random.default_rng(seed)
+    model, pooling, rng = outcome.model, outcome.pooling, np.random.default_rng(seed)
+    priors = {**dict(zip(outcome.terms, model.term_sd, strict=True)), "spread": model.spread_sd}
+    priors |= {} if pooling.flat else {"effect_spread": pooling.spread}
     for attempts, effort in enumerate(EFFORTS, start=1):  # noqa: B007
-        spread, divergences = sample_spread(model, int(rng.integers(1, 2**31)), **effort)
-        terms = model.draw_terms(spread.ravel(), rng)
-        values = np.concatenate([terms.T.reshape(-1, *spread.shape), spread[None]])
-        parameters = pd.DataFrame(map(_summary, values)).assign(
-            outcome=outcome.name, parameter=names, prior_sd=[*model.term_sd, model.priors.spread_sd]
-        )
+        found, divergences = sample(model, pooling, int(rng.integers(1, 2**31)), **effort)
+        values = np.concatenate([found[name] for name in ("bias_terms", "spread", "effect_spread")])[
+            : len(priors)
+        ]
+        parameters = pd.DataFrame(map(_summary, values))
+        # Of many effects, those on which the chains agree the least.
+        apart = found["effect"].mean(axis=2).var(axis=1) / found["effect"].var(axis=(1, 2))
+        inspected = map(_summary, found["effect"][np.argsort(apart)[-_INSPECTED_EFFECTS:]])
+        mixing = pd.concat([parameters, pd.DataFrame(inspected)])
         worst = {
-            "r_hat": parameters["r_hat"].max(skipna=False),
-            **parameters[["ess_bulk", "ess_tail"]].min(skipna=False),
+            "r_hat": mixing["r_hat"].max(skipna=False),
+            **mixing[["ess_bulk", "ess_tail"]].min(skipna=False),
         }
         mixed = worst["r_hat"] <= MAX_R_HAT and worst["ess_bulk"] >= MIN_ESS and worst["ess_tail"] >= MIN_ESS
-        if converged := bool(mixed and divergences == 0):
+        if converged := bool(mixed and divergences <= MAX_DIVERGENT * values[0].size):
             break
-    diagnostics = pd.DataFrame([worst | asdict(model.priors)]).assign(
+    diagnostics = pd.DataFrame([worst | asdict(outcome.priors)]).assign(
         outcome=outcome.name,
+        mean_sd=model.term_sd[0],
         scale=outcome.scale.name,
         scale_note=outcome.scale.note,
-        n_holdouts=len(model.discrepancy),
+        n_holdouts=int(outcome.evidence.trains.sum()),
         divergences=divergences,
         attempts=attempts,
         converged=converged,
     )
     if not converged:
         return Posterior(pd.DataFrame(), pd.DataFrame(), diagnostics)
-    index = pd.MultiIndex.from_product([names, *map(range, spread.shape)], names=DRAWS[1:4])
+    # Longer chains are thinned to the length of the first.
+    values = np.concatenate([values, found["effect"]])[..., :: max(1, effort["draws"] // EFFORTS[0]["draws"])]
+    names = [*priors, *effect_names(outcome)]
+    index = pd.MultiIndex.from_product([names, *map(range, values.shape[1:])], names=DRAWS[1:4])
     draws = index.to_frame(index=False).assign(outcome=outcome.name, value=values.ravel())
-    return Posterior(draws, parameters, diagnostics)
+    described = parameters.assign(
+        outcome=outcome.name, parameter=list(priors), prior_sd=list(priors.values())
+    )
+    return Posterior(draws, described, diagnostics)
+
+
+def effect_names(outcome: OutcomeModel) -> list[str]:
+    return [f"{EFFECT}{campaign}]" for campaign in outcome.rows["campaign"]]
 
 
 def _summary(values: Floats) -> dict[str, float]:
@@ -124,12 +144,13 @@ def _summary(values: Floats) -> dict[str, float]:
 
 def draws_of(draws: pd.DataFrame, outcome: str, parameters: Sequence[str]) -> Floats | None:
     """(samples, parameters) from the long frame, in any row order; None if the outcome has no draws."""
-    rows = draws[(draws["outcome"] == outcome) & draws["parameter"].isin(parameters)]
+    rows = draws[draws["outcome"] == outcome]
+    column = pd.Index(parameters).get_indexer(rows["parameter"])
+    rows, column = rows[column >= 0], column[column >= 0]
     if rows.empty:
         return None
-    return rows.pivot(index=["chain", "draw"], columns="parameter", values="value")[
-        list(parameters)
-    ].to_numpy()
+    order = np.lexsort([column, rows["draw"].to_numpy(), rows["chain"].to_numpy()])
+    return rows["value"].to_numpy()[order].reshape(-1, len(parameters))
 
 
 def to_arviz(draws: pd.DataFrame, outcome: str | None = None) -> "xarray.Dataset":

@@ -1,89 +1,125 @@
-"""The PyMC model of the discrepancies, sampled with nutpie. Importing this module loads PyMC."""
+"""The PyMC model of a portfolio's effects and biases, sampled with nutpie. Importing this loads PyMC."""
 
 import warnings
-from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 import nutpie
 import pymc as pm
 import pytensor.tensor as pt
-from nutpie.compiled_pyfunc import from_pyfunc
-from pytensor.graph import graph_replace
+from scipy import sparse
+from scipy.linalg import eigh
 
+from rnnm_dagster.calibration.evidence import Evidence, blocks
 from rnnm_dagster.calibration.frames import Floats
-from rnnm_dagster.calibration.model import BiasModel, decorrelate
+from rnnm_dagster.calibration.model import BiasModel
+from rnnm_dagster.calibration.pooling import TAILS, Pooling, centring
 
 CHAINS = 4
+# Sizes are rounded up to these, so that outcomes share a compiled model. What is added touches no data.
+_CAMPAIGNS, _TERMS = 16, 4
 
 
-def marginal_model() -> pm.Model:
-    """The model of the spread, in units of its prior.
-
-    The true effects, the average bias and the attributes' effects are integrated out, which leaves
-    independent discrepancies along the axes of `decorrelate`. So there is no funnel, and one compiled model
-    serves any number of holdouts, attributes and outcomes.
-    """
+def portfolio_model(data: dict[str, Any]) -> pm.Model:
+    """matched = effect + bias + noise, and a randomised estimate holds effects alone."""
+    campaigns, terms = data["design"].shape
     with pm.Model() as model:
-        discrepancy = pm.Data("discrepancy", np.zeros(2))
-        variance = pm.Data("variance", np.ones(2))
+        given = {name: pm.Data(name, value) for name, value in data.items()}
+
+        # Each campaign's bias is normal around what its attributes predict, and is integrated out below.
+        bias_terms = pm.Normal("bias_terms", 0, given["term_sd"], shape=terms)
         # On the usual log scale the prior's tail is a wall, on which trajectories diverge.
-        spread = pm.HalfNormal("spread", 1.0, default_transform=pm.distributions.transforms.log_exp_m1)
-        pm.Normal("observed", 0.0, pm.math.sqrt(variance + spread**2), observed=discrepancy)
+        spread = pm.HalfNormal("spread", 1, default_transform=pm.distributions.transforms.log_exp_m1)
+        bias = (given["design"] * bias_terms).sum(axis=1)
+
+        # Effects are pooled around a regression of their own, which is these terms less those of the bias.
+        # Teams choose what to test, so the tested campaigns have their own centre and spread.
+        matched_terms = pm.Normal("matched_terms", bias_terms, given["effect_sd"], shape=terms)
+        tested_shift = pm.Normal("tested_shift", 0, given["effect_sd"][0])
+        typical = (given["design"] * matched_terms).sum(axis=1) + tested_shift * given["tested"]
+        effect_spread = pm.LogNormal("effect_spread", given["log_spread"], given["log_spread_sd"], shape=2)
+        scale, centred = pt.switch(given["tested"], effect_spread[1], effect_spread[0]), given["centred"]
+        # matched ~ StudentT(typical, scale), partly centred (Papaspiliopoulos, Roberts and Sköld 2007).
+        raw = pm.StudentT("raw", nu=TAILS, mu=centred * typical, sigma=scale**centred, shape=campaigns)
+        matched = typical + scale ** (1 - centred) * (raw - centred * typical)
+        effect = pm.Deterministic("effect", matched - bias)
+
+        # The estimates come rotated so that they are independent at any spread. This is a sparse product.
+        parts = given["weights"] * pt.concatenate([matched, effect])[given["columns"]]
+        expected = pt.zeros_like(given["estimates"])[given["rows"]].inc(parts)
+        pm.Normal("observed", expected, pt.sqrt(1 + given["rates"] * spread**2), observed=given["estimates"])
     return model
 
 
-@cache
-def log_density() -> Callable[[Floats, Floats, Floats], tuple[Floats, Floats]]:
-    """(unconstrained spread, discrepancy, variance) -> the model's log density and its gradient.
+def model_data(model: BiasModel, pooling: Pooling) -> dict[str, Any]:
+    """In units of the spread's prior."""
+    unit, (n, p) = model.spread_sd, model.design.shape
+    more, more_terms = -n % _CAMPAIGNS, -p % _TERMS
+    rotation, rates = _decorrelate(model.evidence)
+    gaps = sparse.block_diag([sparse.eye(n, n + more), model.evidence.gaps])
+    product = sparse.coo_array(rotation @ gaps)
+    numbers = {
+        "design": np.pad(model.design, ((0, more), (0, more_terms))),
+        "term_sd": np.pad(model.term_sd / unit, (0, more_terms), constant_values=1),
+        "effect_sd": np.pad(pooling.effect_sd / unit, (0, more_terms), constant_values=10),
+        "log_spread": np.log(pooling.spread / unit),
+        "log_spread_sd": np.array(pooling.log_spread_sd),
+        "tested": np.pad(model.evidence.trains * 1.0, (0, more)),
+        "centred": np.pad(centring(model, pooling), (0, more)),
+        "estimates": rotation @ np.r_[model.evidence.obs, model.evidence.randomised],
+        "rates": rates * unit**2,
+        "weights": product.data * unit,
+    }
+    # NUTS amplifies the last bit, so without rounding dollars and cents would get different draws.
+    rounded = {name: np.round(value, 9).astype(np.float32).astype(float) for name, value in numbers.items()}
+    return rounded | {"rows": product.row.astype(np.int32), "columns": product.col.astype(np.int32)}
 
-    PyTensor keeps this function on disk between processes. nutpie's own `compile_pymc_model` wraps it in C
-    callbacks that Numba cannot cache, and compiling those takes far longer than sampling does.
-    """
-    model = marginal_model()
-    point, discrepancy, variance = pt.dvectors(3)
-    inputs = {model.value_vars[0]: point[0], model["discrepancy"]: discrepancy, model["variance"]: variance}
-    density = graph_replace(model.logp(), inputs)
+
+def _decorrelate(evidence: Evidence) -> tuple[sparse.csr_array, Floats]:
+    """A rotation after which the estimates' variances are 1 + s² × the rates, and they have no covariance."""
+    order, axes, rates = [], [], []
+    for members, noise in blocks(evidence.noise):
+        own, turned = eigh(np.diag((members < len(evidence.obs)) * 1.0), noise, check_finite=False)
+        order.append(members)
+        axes.append(turned.T)
+        rates.append(np.where(own > 1e-12 * own.max(), own, 0))
+    rotation = sparse.csr_array(sparse.block_diag(axes))[:, np.argsort(np.concatenate(order))]
+    return rotation, np.concatenate(rates)
+
+
+@cache
+def compiled(campaigns: int, terms: int) -> Any:
+    vectors = dict.fromkeys(("estimates", "rates", "weights"), np.ones(2))
+    vectors |= {name: np.ones(terms) for name in ("term_sd", "effect_sd")}
+    vectors |= {name: np.ones(campaigns) for name in ("tested", "centred")}
+    others = {
+        "design": np.ones((campaigns, terms)),
+        "log_spread": np.array(0.0),
+        "log_spread_sd": np.array(1.0),
+    }
+    places = dict.fromkeys(("rows", "columns"), np.arange(2, dtype=np.int32))
     with warnings.catch_warnings():
         # The model has no matrix product, so a missing BLAS costs it nothing.
         warnings.filterwarnings("ignore", message=".*BLAS")
-        compiled = pm.compile(
-            [point, discrepancy, variance], [density, pt.grad(density, point)], mode="NUMBA"
-        )
-    return compiled.vm.jit_fn
+        return nutpie.compile_pymc_model(portfolio_model(vectors | others | places), freeze_model=False)
 
 
-def sample_spread(
-    model: BiasModel, seed: int, *, draws: int, tune: int, target_accept: float
-) -> tuple[Floats, int]:
-    """Draws of the spread, (chains, draws), and the number of divergences."""
-    unit = model.priors.spread_sd
-    variance, axes = decorrelate(_round(model.loadings[model.trains] / unit), _round(model.noise / unit**2))
-    discrepancy = _round(model.discrepancy / unit) @ axes
-    compiled = log_density()
-
-    def density(point: Floats) -> tuple[float, Floats]:
-        value, gradient = compiled(point, discrepancy, variance)
-        return float(value), gradient
-
-    def expand(point: Floats) -> dict[str, Floats]:
-        return {"spread": np.logaddexp(0, point)}
-
+def sample(model: BiasModel, pooling: Pooling, seed: int, **effort: Any) -> tuple[dict[str, Floats], int]:
+    """Each variable's draws, as (values, chains, draws), and the number of divergences."""
+    data, (n, p) = model_data(model, pooling), model.design.shape
     trace = nutpie.sample(
-        from_pyfunc(1, lambda: density, lambda *seeds: expand, [np.dtype(float)], [(1,)], ["spread"]),
-        draws=draws,
-        tune=tune,
-        target_accept=target_accept,
-        mindepth=3,  # in one dimension NUTS turns back at once, and neighbouring draws are alike
+        compiled(*data["design"].shape).with_data(**data),
         chains=CHAINS,
-        cores=1,  # the chains would only contend for the interpreter
         seed=seed,
+        low_rank_modified_mass_matrix=True,
         save_warmup=False,
         progress_bar=False,
+        **effort,
     )
-    return trace.posterior["spread"].to_numpy()[..., 0] * unit, int(trace.sample_stats["diverging"].sum())
-
-
-def _round(values: Floats) -> Floats:
-    """NUTS amplifies the last bit, so without this dollars and cents would get different draws."""
-    return values.astype(np.float32).astype(np.float64)
+    sizes = {"bias_terms": p, "spread": 1, "effect_spread": 1, "effect": n}
+    draws = {
+        name: np.atleast_3d(trace.posterior[name].to_numpy()).transpose(2, 0, 1)[:size] * model.spread_sd
+        for name, size in sizes.items()
+    }
+    return draws, int(trace.sample_stats["diverging"].sum())

@@ -49,8 +49,8 @@ def choose_scale(rows: pd.DataFrame, wanted: str) -> Scale:
     treated_mean, obs_se = rows["treated_mean"].to_numpy(), rows["obs_se"].to_numpy()
     baseline = treated_mean - rows["obs_att"].to_numpy()
     unclear = baseline < CLEARLY * obs_se
-    # A few sparse campaigns must not put all the others on a scale that ignores their baselines.
-    if unclear.mean() > 0.25 or (baseline < -CLEARLY * obs_se).any():
+    # A few sparse or negative baselines must not put all the others on a scale that ignores theirs.
+    if unclear.sum() > max(0.25 * len(rows), len(rows) > 2):
         return Scale("additive", np.ones(len(rows)), "The matched baselines are not clearly positive.")
     note = None
     if wanted == "log":
@@ -59,7 +59,7 @@ def choose_scale(rows: pd.DataFrame, wanted: str) -> Scale:
         if not (unclear.any() or vague.any() or (treated_mean <= 0).any()):
             return Scale("log", treated_mean)
         note = "Some baselines are too imprecise for the log scale."
-    return Scale("relative", np.maximum(baseline, obs_se), note)
+    return Scale("relative", np.maximum(np.abs(baseline), obs_se), note)
 
 
 @dataclass(frozen=True)
@@ -84,17 +84,21 @@ def read_priors(priors: Mapping[str, float] | None) -> dict[str, float]:
     return {name: float(value) for name, value in (priors or {}).items()}
 
 
+def typical_size(rows: pd.DataFrame, scale: Scale) -> float:
+    """A baseline, on the model's scale."""
+    if scale.name != "additive":
+        return 1.0
+    return float(rows[["treated_mean", "obs_att", "obs_se"]].abs().mean().max())
+
+
 def choose_priors(
-    rows: pd.DataFrame, scale: Scale, given: Mapping[str, float], n_attributes: int, evident_bias: float
+    size: float, scale: Scale, given: Mapping[str, float], n_attributes: int, evident_bias: float
 ) -> PriorScales:
     """The priors given, and defaults for the rest, on the model's scale.
 
     evident_bias: the size of bias that the holdouts put beyond doubt. The defaults widen to it, since a
     normal prior would otherwise pull a bias of several baselines towards zero with great confidence.
     """
-    size = 1.0
-    if scale.name == "additive":
-        size = float(rows[["treated_mean", "obs_att", "obs_se"]].abs().mean().max())
     spread = max(0.3 * size, 0.5 * evident_bias)
     # The attributes share one budget, so that naming more of them does not widen every interval.
     defaults = PriorScales(max(size, evident_bias), spread / max(n_attributes, 1) ** 0.5, spread)

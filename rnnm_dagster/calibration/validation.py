@@ -1,4 +1,4 @@
-"""Evidence, from the user's own holdouts, on whether the correction works. All from the exact posterior."""
+"""Evidence, from the user's own holdouts, on whether the correction works. All before pooling."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,7 +11,6 @@ from rnnm_dagster.calibration.frames import KEY, Z95, stack
 from rnnm_dagster.calibration.lift import LIFT, summarise_effects
 from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio
 from rnnm_dagster.calibration.posterior import MAX_R_HAT, MIN_ESS
-from rnnm_dagster.calibration.scales import PriorScales
 from rnnm_dagster.checks import Check, checks_frame
 
 LEAVE_ONE_OUT = [
@@ -65,8 +64,8 @@ def validate_correction(portfolio: Portfolio) -> CorrectionValidation:
     for outcome in portfolio.trained:
         prior.append(_prior_predictive(outcome))
         sensitivity.append(stack(_sensitivity(outcome), SENSITIVITY))
-        found = [_prior_check(prior[-1]), _sensitivity_check(sensitivity[-1])]
-        if outcome.model.trains.sum() > 1:
+        found = [*([_prior_check(prior[-1])] if len(prior[-1]) else []), _sensitivity_check(sensitivity[-1])]
+        if outcome.evidence.trains.sum() > 1:
             left_out.append(_leave_one_out(outcome))
             accuracy.append(_accuracy(left_out[-1]))
             found.append(_accuracy_check(accuracy[-1].iloc[0]))
@@ -98,17 +97,18 @@ def convergence_checks(diagnostics: pd.DataFrame) -> pd.DataFrame:
 
 
 def _leave_one_out(outcome: OutcomeModel) -> pd.DataFrame:
-    model, held = outcome.model, outcome.model.trains
+    model, held = outcome.model, outcome.evidence.trains
+    obs, discrepancy = outcome.evidence.obs[held], model.discrepancy[: held.sum()]
     scale = replace(outcome.scale, unit=outcome.scale.unit[held])
     predicted = model.leave_one_out()
     low, high = predicted.interval()
     table = outcome.rows[held]
     noise = table["obs_se"] ** 2 + table["holdout_se"] ** 2 - 2 * table["holdout_cov"]
     return table.assign(
-        predicted=scale.from_model(model.obs[held] - predicted.mean),
-        predicted_low=scale.from_model(model.obs[held] - high),
-        predicted_high=scale.from_model(model.obs[held] - low),
-        covered=(low <= model.discrepancy) & (model.discrepancy <= high),
+        predicted=scale.from_model(obs - predicted.mean),
+        predicted_low=scale.from_model(obs - high),
+        predicted_high=scale.from_model(obs - low),
+        covered=(low <= discrepancy) & (discrepancy <= high),
         uncorrected_covered=(table["obs_att"] - table["holdout_att"]) ** 2 <= Z95**2 * noise,
     )
 
@@ -132,14 +132,14 @@ def _accuracy_check(row: pd.Series) -> Check:
 
 
 def _prior_predictive(outcome: OutcomeModel) -> pd.DataFrame:
-    model = outcome.model
-    expected = model.prior_predictive()
+    held = outcome.evidence.trains
+    expected, discrepancy = outcome.model.prior_predictive(), outcome.model.discrepancy[: held.sum()]
     high = expected.quantile(0.975)
-    return outcome.rows.loc[model.trains, KEY].assign(
-        scaled_discrepancy=model.discrepancy,
+    return outcome.rows.loc[held, KEY].assign(
+        scaled_discrepancy=discrepancy,
         prior_low=-high,
         prior_high=high,
-        p_value=2 * expected.cdf(-np.abs(model.discrepancy)),
+        p_value=2 * expected.cdf(-np.abs(discrepancy)),
     )
 
 
@@ -155,15 +155,12 @@ def _prior_check(table: pd.DataFrame) -> Check:
 
 
 def _sensitivity(outcome: OutcomeModel) -> Iterator[pd.DataFrame]:
-    model, priors = outcome.model, outcome.model.priors
-    lift, sd, low, high = summarise_effects(model.effects(model.weights), outcome.scale).T
+    model = outcome.model
+    lift, sd, low, high = summarise_effects(model.effects(), outcome.scale).T
     for name, (bias, spread) in OTHER_PRIORS.items():
-        other = replace(
-            model,
-            priors=PriorScales(priors.mean_sd * bias, priors.attribute_sd * bias, priors.spread_sd * spread),
-        )
+        other = replace(model, term_sd=model.term_sd * bias, spread_sd=model.spread_sd * spread)
         table = outcome.rows[KEY].assign(prior=name)
-        table[LIFT] = summarise_effects(other.effects(other.weights), outcome.scale)
+        table[LIFT] = summarise_effects(other.effects(), outcome.scale)
         table["shift"] = (table["lift"] - lift) / sd
         table["width_ratio"] = (table["lift_high"] - table["lift_low"]) / (high - low)
         yield table[outcome.pooled]

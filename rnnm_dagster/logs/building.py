@@ -1,5 +1,6 @@
 """One campaign's customers, from the logs: a row for each send, control and withheld send."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,14 +16,16 @@ from rnnm_dagster.inputs.parsing.labels import read_groups
 from rnnm_dagster.logs import covariates
 from rnnm_dagster.logs.cohort import Cohort, Moments, cohort_of
 from rnnm_dagster.logs.columns import DAY
-from rnnm_dagster.logs.controls import draw_controls
+from rnnm_dagster.logs.controls import draw_controls, is_free
 from rnnm_dagster.logs.follow_up import exposure, follow_up, other_sends
 from rnnm_dagster.logs.holdouts import busy_spans, own_holdout
 from rnnm_dagster.logs.index import as_day, as_time
 from rnnm_dagster.logs.records import Records
+from rnnm_dagster.logs.timeline import Timeline
 from rnnm_dagster.messages import counted, fold, listing, quote
 
 _FEWEST = 10
+_EVEN_SAMPLE = 50_000
 _CLEAR_Z = 4
 # Arms whose exposure to other campaigns differs by less than this share of an episode are let pass.
 _MATERIAL = 0.05
@@ -45,7 +48,8 @@ def build_campaign(records: Records, name: str, definition: Definition) -> Built
     holdout = own_holdout(cohort)
     held = cohort.usable(holdout.members)
     # A holdout of all customers is compared with all the others, so none can be sampled away.
-    controls = draw_controls(cohort, busy_spans(cohort, holdout), everyone=not holdout.of_audience)
+    controls = draw_controls(cohort, busy := busy_spans(cohort, holdout), everyone=not holdout.of_audience)
+    row["usual"] = _usual(cohort, busy, definition)
     if not holdout.of_audience:
         controls = controls[np.unique(controls.who, return_index=True)[1]]
         controls = controls[~np.isin(controls.who, cohort.episodes.who)]
@@ -90,6 +94,21 @@ def describe_columns(customers: Customers) -> pd.DataFrame:
         }
         for role, frame in frames.items()
         for name, column in frame.items()
+    )
+
+
+def _usual(cohort: Cohort, busy: Timeline, definition: Definition) -> str:
+    """As JSON, each outcome's mean in an even sample of the customers who could have been controls."""
+    records, when = cohort.records, np.sort(cohort.measured.when)
+    who = np.flatnonzero(records.known <= when[-1])[:_EVEN_SAMPLE]
+    rows = Moments(who, when[records.hashes[who] % np.uint64(len(when))])
+    rows, window = (
+        rows[(records.known[who] <= rows.when) & is_free(busy, rows)],
+        np.array([cohort.window // DAY]),
+    )
+    wanted = {name: records.logs.outcomes[name] for name in definition.outcomes if len(rows.who)}
+    return json.dumps(
+        {name: covariates.measure(records, one, rows, window).mean() for name, one in wanted.items()}
     )
 
 

@@ -109,6 +109,12 @@ def _positions(table: SourceTable, source: LogSource) -> tuple[dict[str, int], d
         for name in source.attributes:
             with problems.gather():
                 others[name] = header.require(name, "attribute")
+        # Channels differ in their bias, so the model is told of one whether or not it was named.
+        if (channel := header.find("channel")) is not None and channel not in (
+            *at.values(),
+            *others.values(),
+        ):
+            others["channel"] = channel
     elif isinstance(source, CustomerLog):
         wanted = Definition(covariates=source.covariates, exclude=tuple(named_columns(source).values()))
         others = {column.name: column.position for column in assign_roles(table, wanted, problems)}

@@ -25,10 +25,10 @@ _KEY = ["campaign", "outcome"]
 _COLUMNS = [
     *("campaign", "outcome", "obs_att", "obs_se", "naive_att", "withheld", "n_treated", "n_control"),
     *("holdout_att", "holdout_se", "holdout_cov", "holdout_fault", "holdout_mismatch"),
-    *("treated_mean", "randomised", "outcome_sd", "attributes"),
+    *("treated_mean", "randomised", "outcome_sd", "attributes", "control_mean", "triggered", "date"),
 ]
 # In standard deviations of the lift.
-_NOTICEABLE = 0.1
+_NOTICEABLE = 0.2
 
 
 class Model(NamedTuple):
@@ -63,6 +63,7 @@ def model_inputs(
     # The bias model takes all campaigns at once, so none may reach it with figures that it would refuse.
     certain = pd.Series("The outcome leaves no error to measure.", rows.index).mask(rows["obs_se"] > 0)
     rows["withheld"] = rows["matched_fault"].fillna(rows["withheld"]).fillna(certain)
+    rows = _with_logged(rows, logged)
     if len(later_sends):
         from rnnm_dagster.calibration.later_sends import net_of_later_sends
 
@@ -79,6 +80,22 @@ def model_inputs(
             for column in _COLUMNS:
                 columns[column].append(row.get(column))
     return json.dumps(chosen | {"rows": columns})
+
+
+def _with_logged(rows: pd.DataFrame, logged: pd.DataFrame) -> pd.DataFrame:
+    """A log campaign's controls are sampled to resemble it, so all customers' mean stands in for theirs."""
+    own = logged.dropna(subset="usual").set_index("campaign")
+    usual = {
+        (name, outcome): mean
+        for name, text in own["usual"].items()
+        for outcome, mean in json.loads(text).items()
+    }
+    middle = own["first_sent_at"] + (own["last_sent_at"] - own["first_sent_at"]) / 2
+    return rows.assign(
+        control_mean=[usual.get(key) for key in rows[_KEY].itertuples(index=False, name=None)],
+        triggered=rows["campaign"].map(own["triggered"].to_dict()),
+        date=rows["campaign"].map({name: f"{at:%Y-%m-%d}" for name, at in middle.items()}),
+    )
 
 
 def provisional(logged: pd.DataFrame) -> dict[str, str]:
@@ -131,12 +148,15 @@ def compare(inputs: str) -> pd.DataFrame:
 
 
 def fit(inputs: str) -> Rows:
-    from rnnm_dagster.calibration.posterior import fit_posterior
+    from rnnm_dagster.calibration.posterior import EFFECT, fit_posterior
 
     model = _model(inputs)
     posterior = fit_posterior(model.portfolio, seed=model.seed)
+    names = posterior.draws["parameter"]
+    effects = names.isin([name for name in names.unique() if name.startswith(EFFECT)])
     return {
-        calibration.BIAS_POSTERIOR: posterior.draws,
+        calibration.BIAS_POSTERIOR: posterior.draws[~effects],
+        calibration.EFFECT_DRAWS: posterior.draws[effects],
         calibration.BIAS_PARAMETERS: posterior.parameters,
         calibration.BIAS_DIAGNOSTICS: posterior.diagnostics,
     }

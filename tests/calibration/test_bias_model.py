@@ -12,11 +12,11 @@ from scipy import stats
 from rnnm_dagster import correct_bias
 from rnnm_dagster.calibration import posterior
 from rnnm_dagster.calibration.discrepancy import discrepancy_table, rosenman_weights
+from rnnm_dagster.calibration.evidence import Evidence
 from rnnm_dagster.calibration.lift import LIFT, corrected_lift
 from rnnm_dagster.calibration.model import BiasModel
 from rnnm_dagster.calibration.portfolio import prepare_portfolio
-from rnnm_dagster.calibration.sampler import log_density
-from rnnm_dagster.calibration.scales import PriorScales
+from rnnm_dagster.calibration.sampler import compiled
 from rnnm_dagster.calibration.validation import convergence_checks, validate_correction
 
 PRIORS = {"mean_sd": 0.5, "attribute_sd": 0.5, "spread_sd": 0.3}
@@ -66,20 +66,15 @@ def reference(frame):
 
 
 def test_worked_example():
+    """With a known bias of 0.02, which is taken off here, and a spread of 0.03."""
+    errors = np.full(2, 0.01**2), np.array([0.10, NAN]), np.array([0.04**2, NAN]), np.zeros(2)
     model = BiasModel(
-        design=np.ones((2, 1)),
-        obs=np.array([0.14, 0.14]),
-        obs_var=np.full(2, 0.01**2),
-        holdout=np.array([0.10, NAN]),
-        holdout_var=np.array([0.04**2, NAN]),
-        covariance=np.zeros(2),
-        trains=np.array([True, False]),
-        priors=PriorScales(**PRIORS),
+        Evidence(np.full(2, 0.12), *errors, np.array([True, False])), np.ones((2, 1)), np.zeros(1), 0.3
     )
-    weight, mean, variance = model.combine(np.array([0.03]), np.full((1, 2), 0.02))
-    assert weight[0, 0] == pytest.approx(0.615, abs=5e-4)
-    assert mean[0] == pytest.approx([0.112, 0.12], abs=5e-4)
-    assert np.sqrt(variance[0, 1]) == pytest.approx(0.032, abs=5e-4)
+    effects = model.effects()
+    at = model.spreads[: len(effects.means)]
+    assert [np.interp(0.03, at, means) for means in effects.means.T] == pytest.approx([0.112, 0.12], abs=5e-4)
+    assert np.interp(0.03, at, effects.variances[:, 1]) ** 0.5 == pytest.approx(0.032, abs=5e-4)
 
 
 def test_exact_posterior_matches_the_dense_model():
@@ -96,8 +91,10 @@ def test_sampler_matches_the_dense_model_within_monte_carlo_error():
     fit = correct_bias(FRAME, **ADDITIVE)
     error = 4 / np.sqrt(fit.diagnostics["ess_bulk"].iloc[0])
     assert list(fit.parameters["parameter"]) == ["mean", "attribute[breadth]", "spread"]
-    assert (np.abs(np.r_[fit.lift["lift"], fit.parameters["mean"]] - mean) < error * sd).all()
-    assert np.r_[fit.lift["lift_sd"], fit.parameters["sd"]] == pytest.approx(sd, rel=2 * error)
+    effects = posterior.draws_of(fit.draws.assign(outcome=""), "", [f"effect[{name}]" for name in "abcdefg"])
+    assert (np.abs(np.r_[effects.mean(axis=0), fit.parameters["mean"]] - mean) < error * sd).all()
+    assert np.r_[effects.std(axis=0), fit.parameters["sd"]] == pytest.approx(sd, rel=2 * error)
+    assert fit.lift["lift"].to_numpy() == pytest.approx(mean[:7], rel=1e-5)
     assert "outcome" not in fit.lift
 
 
@@ -156,16 +153,18 @@ def test_cents_only_rescale_the_sampled_result(correction):
     assert cents == pytest.approx(100 * dollars, rel=1e-6)
 
 
-def test_one_compiled_model_serves_every_outcome_and_shape(correction):
+def test_one_compiled_model_serves_portfolios_of_like_size():
     posterior.fit_posterior(prepare_portfolio(FRAME[4:], scale="additive"))
-    assert log_density.cache_info().misses == 1
+    misses = compiled.cache_info().misses
+    posterior.fit_posterior(prepare_portfolio(FRAME, **ADDITIVE))
+    assert compiled.cache_info().misses == misses
 
 
 def test_draws_load_back_into_arviz_in_any_row_order(correction):
     loaded = posterior.to_arviz(correction.draws.sample(frac=1, random_state=0), "converted")
     stored = correction.parameters.query("outcome == 'converted'").set_index("parameter")
     assert float(az.ess(loaded)["spread"]) == pytest.approx(stored.loc["spread", "ess_bulk"])
-    assert len(az.summary(loaded)) == len(stored) == 5
+    assert len(az.summary(loaded)) - 14 == len(stored) == 6
 
 
 def test_a_poor_fit_is_retried_and_then_never_published(monkeypatch):

@@ -84,6 +84,11 @@ def bias_posterior(step: Step) -> None:
 
 
 @asset(deps=[bias_posterior])
+def effect_draws(step: Step) -> None:
+    step.take_from(bias_posterior)
+
+
+@asset(deps=[bias_posterior])
 def bias_parameters(step: Step) -> None:
     step.take_from(bias_posterior)
 
@@ -118,11 +123,11 @@ def prior_sensitivity(step: Step) -> None:
     step.take_from(model_checks)
 
 
-@asset(deps=[discrepancy, bias_posterior, campaign_status, log_campaigns])
+@asset(deps=[discrepancy, effect_draws, campaign_status, log_campaigns])
 def corrected_lift(step: Step) -> None:
     stale = step.read(campaign_status).query("stale")[["campaign", "last_good_at"]]
     kept, notes = (
         status.kept_rows(step, campaign_status),
         portfolio.provisional(step.last_good(log_campaigns)),
     )
-    step.derive(portfolio.correct, model_of(step), bias_posterior, stale, kept, notes)
+    step.derive(portfolio.correct, model_of(step), effect_draws, stale, kept, notes)

@@ -3,11 +3,11 @@
 from rnnm_dagster.pipeline import holdouts, portfolio, status
 from rnnm_dagster.pipeline.asset import asset
 from rnnm_dagster.pipeline.assets.calibration import (
-    bias_posterior,
     campaign_stages,
     campaign_status,
     corrected_lift,
     discrepancy,
+    effect_draws,
     model_of,
 )
 from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns, log_campaigns
@@ -25,7 +25,7 @@ def audience_overlap(step: Step) -> None:
     deps=[
         corrected_lift,
         discrepancy,
-        bias_posterior,
+        effect_draws,
         campaigns,
         log_campaigns,
         audience_overlap,
@@ -35,9 +35,7 @@ def audience_overlap(step: Step) -> None:
 def campaign_money(step: Step) -> None:
     kept = [status.kept_rows(step, campaign_status, table) for table in (step.asset.table, INCREMENTS)]
     terms = portfolio.economics(step.last_good(campaigns), step.last_good(log_campaigns))
-    step.derive(
-        portfolio.value, model_of(step), bias_posterior, corrected_lift, terms, audience_overlap, *kept
-    )
+    step.derive(portfolio.value, model_of(step), effect_draws, corrected_lift, terms, audience_overlap, *kept)
 
 
 @asset(deps=[campaign_money])

@@ -104,7 +104,7 @@ DISCREPANCY = Table(
         text("scale", "The bias model's scale."),
         number("scaled_discrepancy", "The discrepancy on that scale.", "median_att.treated_mean"),
         number("obs_weight", "λ: the weight of the corrected matched effect, against the holdout."),
-        number("combined_att", "The two combined, from the exact posterior."),
+        number("combined_att", "The two combined, before the effects are pooled."),
         number("kappa1_att", "The two combined by Rosenman's κ1+, to compare."),
         number("kappa2_att", "The same by κ2+."),
     ),
@@ -124,6 +124,14 @@ BIAS_POSTERIOR = Table(
             "value", "The parameter's value.", "discrepancy.scaled_discrepancy", "discrepancy.discrepancy_se"
         ),
     ),
+)
+
+EFFECT_DRAWS = replace(
+    BIAS_POSTERIOR,
+    name="effect_draws",
+    about="The same draws of each campaign's effect, from which the lifts and the money come.",
+    stage="bias_posterior",
+    published=False,
 )
 
 BIAS_PARAMETERS = Table(

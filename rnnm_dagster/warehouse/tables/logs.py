@@ -47,6 +47,7 @@ LOG_CAMPAIGNS = Table(
         _time("final_at", "When the window of its latest send closes."),
         flag("holdout_shared", "Inside its windows, its holdout was not sent the same other campaigns."),
         text("outcomes", "What is measured, as JSON."),
+        text("usual", "Each outcome's mean among all who could have been controls, as JSON."),
         text("reason", "Why there is nobody to compare, if so."),
         text("notes", "Sends that are left out, and why."),
         text("data_hash", "A hash of its customers."),
