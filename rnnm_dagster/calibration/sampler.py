@@ -14,7 +14,7 @@ from scipy.linalg import eigh
 from rnnm_dagster.calibration.evidence import Evidence, blocks
 from rnnm_dagster.calibration.frames import Floats
 from rnnm_dagster.calibration.model import BiasModel
-from rnnm_dagster.calibration.pooling import TAILS, Pooling, centring
+from rnnm_dagster.calibration.pooling import TAILS, Pooling
 
 CHAINS = 4
 # Sizes are rounded up to these, so that outcomes share a compiled model. What is added touches no data.
@@ -39,10 +39,14 @@ def portfolio_model(data: dict[str, Any]) -> pm.Model:
         tested_shift = pm.Normal("tested_shift", 0, given["effect_sd"][0])
         typical = (given["design"] * matched_terms).sum(axis=1) + tested_shift * given["tested"]
         effect_spread = pm.LogNormal("effect_spread", given["log_spread"], given["log_spread_sd"], shape=2)
-        scale, centred = pt.switch(given["tested"], effect_spread[1], effect_spread[0]), given["centred"]
-        # matched ~ StudentT(typical, scale), partly centred (Papaspiliopoulos, Roberts and Sköld 2007).
-        raw = pm.StudentT("raw", nu=TAILS, mu=centred * typical, sigma=scale**centred, shape=campaigns)
-        matched = typical + scale ** (1 - centred) * (raw - centred * typical)
+        # Normal with a gamma weight on its precision, which is Student's t.
+        weight = pm.Gamma("weight", TAILS / 2, TAILS / 2, shape=campaigns)
+        variance = pt.switch(given["tested"], effect_spread[1], effect_spread[0]) ** 2 / weight
+        own = [
+            (given["obs"], 1 / (given["obs_var"] + spread**2)),
+            (given["holdout"] + bias, given["tested"] / given["holdout_var"]),
+        ]
+        matched = _normal_without_funnel("matched", typical, variance, own, campaigns)
         effect = pm.Deterministic("effect", matched - bias)
 
         # The estimates come rotated so that they are independent at any spread. This is a sparse product.
@@ -52,12 +56,27 @@ def portfolio_model(data: dict[str, Any]) -> pm.Model:
     return model
 
 
+def _normal_without_funnel(
+    name: str, mean: Any, variance: Any, hints: list[tuple[Any, Any]], size: int
+) -> Any:
+    """N(mean, variance), sampled in standard units of what the hints (value, precision) would make of it.
+
+    The hints change the coordinates and not the posterior. Centred or not, the usual two forms diverge when
+    the data cannot say whether campaigns differ in their effects or in their biases.
+    """
+    precision = 1 / variance + sum(precision for _, precision in hints)
+    centre = (mean / variance + sum(value * precision for value, precision in hints)) / precision
+    value = centre + pm.Flat(f"{name}_standard", shape=size) / pt.sqrt(precision)
+    pm.Potential(name, pm.logp(pm.Normal.dist(mean, pt.sqrt(variance)), value) - 0.5 * pt.log(precision))
+    return value
+
+
 def model_data(model: BiasModel, pooling: Pooling) -> dict[str, Any]:
     """In units of the spread's prior."""
-    unit, (n, p) = model.spread_sd, model.design.shape
+    unit, (n, p), evidence = model.spread_sd, model.design.shape, model.evidence
     more, more_terms = -n % _CAMPAIGNS, -p % _TERMS
-    rotation, rates = _decorrelate(model.evidence)
-    gaps = sparse.block_diag([sparse.eye(n, n + more), model.evidence.gaps])
+    rotation, rates = _decorrelate(evidence)
+    gaps = sparse.block_diag([sparse.eye(n, n + more), evidence.gaps])
     product = sparse.coo_array(rotation @ gaps)
     numbers = {
         "design": np.pad(model.design, ((0, more), (0, more_terms))),
@@ -65,14 +84,19 @@ def model_data(model: BiasModel, pooling: Pooling) -> dict[str, Any]:
         "effect_sd": np.pad(pooling.effect_sd / unit, (0, more_terms), constant_values=10),
         "log_spread": np.log(pooling.spread / unit),
         "log_spread_sd": np.array(pooling.log_spread_sd),
-        "tested": np.pad(model.evidence.trains * 1.0, (0, more)),
-        "centred": np.pad(centring(model, pooling), (0, more)),
-        "estimates": rotation @ np.r_[model.evidence.obs, model.evidence.randomised],
+        "tested": np.pad(evidence.trains * 1.0, (0, more)),
+        "obs": np.pad(evidence.obs / unit, (0, more)),
+        "obs_var": np.pad(evidence.obs_var / unit**2, (0, more), constant_values=1e20),
+        "holdout": np.pad(np.nan_to_num(evidence.holdout) / unit, (0, more)),
+        "holdout_var": np.pad(
+            np.where(evidence.trains, evidence.holdout_var / unit**2, 1), (0, more), constant_values=1
+        ),
+        "estimates": rotation @ np.r_[evidence.obs, evidence.randomised],
         "rates": rates * unit**2,
         "weights": product.data * unit,
     }
     # NUTS amplifies the last bit, so without rounding dollars and cents would get different draws.
-    rounded = {name: np.round(value, 9).astype(np.float32).astype(float) for name, value in numbers.items()}
+    rounded = {name: np.asarray(value).astype(np.float32).astype(float) for name, value in numbers.items()}
     return rounded | {"rows": product.row.astype(np.int32), "columns": product.col.astype(np.int32)}
 
 
@@ -92,7 +116,7 @@ def _decorrelate(evidence: Evidence) -> tuple[sparse.csr_array, Floats]:
 def compiled(campaigns: int, terms: int) -> Any:
     vectors = dict.fromkeys(("estimates", "rates", "weights"), np.ones(2))
     vectors |= {name: np.ones(terms) for name in ("term_sd", "effect_sd")}
-    vectors |= {name: np.ones(campaigns) for name in ("tested", "centred")}
+    vectors |= {name: np.ones(campaigns) for name in ("tested", "obs", "obs_var", "holdout", "holdout_var")}
     others = {
         "design": np.ones((campaigns, terms)),
         "log_spread": np.array(0.0),
