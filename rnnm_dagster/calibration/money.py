@@ -96,7 +96,7 @@ def value_campaigns(
     table["p_break_even"] = np.where(np.isnan(profit[0]), np.nan, (profit > 0).mean(axis=0))
     table.loc[terms["provisional"], "p_break_even"] = np.nan
     judged = table[["profit_low", "profit_high", "p_break_even"]].to_numpy()
-    table["verdict"] = pd.Series([_verdict(*row) for row in judged], dtype=object)
+    table["verdict"] = pd.Series([verdict_of(*row) for row in judged], dtype=object)
     totals = _totals(sure_conversions, sure_revenue, profit, cost, overlap)
     return Money(increments[INCREMENTS], table[CAMPAIGNS], totals)
 
@@ -143,7 +143,7 @@ def _quantiles(values: Floats) -> Floats:
     return np.where(np.isfinite(found), found, np.nan)
 
 
-def _verdict(low: float, high: float, chance: float) -> str | None:
+def verdict_of(low: float, high: float, chance: float) -> str | None:
     """The firm verdicts are read from the published interval, so that the two cannot disagree."""
     if np.isnan(chance):
         return None

@@ -22,7 +22,7 @@ _STEPS = {
     "projection_att": "Matching",
     "lift_curve": "Following the lift",
     "median_att": "Checking the matches",
-    "segment_lift": "Matching within segments",
+    "segment_estimates": "Matching within segments",
     "experiments": "Measuring holdouts",
     "bias_posterior": "Fitting the bias model",
 }

@@ -11,6 +11,7 @@ from rnnm_dagster import limits
 from rnnm_dagster.config.definition import Definition
 from rnnm_dagster.customers import Customers, FollowUp
 from rnnm_dagster.errors import InputError
+from rnnm_dagster.inputs.parsing.bands import cut_into_bands
 from rnnm_dagster.inputs.parsing.cells import from_series
 from rnnm_dagster.inputs.parsing.labels import read_groups
 from rnnm_dagster.logs import covariates
@@ -176,20 +177,26 @@ def _customers(cohort: Cohort, rows: Moments, treated: np.ndarray, definition: D
         treated=treated,
         labels=labels,
         exact=_groups(known, definition.exact, "exact"),
-        segments=_groups(known, definition.segments, "segments"),
+        segments=_groups(known, definition.segments, "segments", treated),
         exposure=exposure(cohort, rows, window)[0],
         known_before=tuple(history.columns),
     )
 
 
-def _groups(known: pd.DataFrame, names: tuple[str, ...], key: str) -> pd.DataFrame:
-    columns = {fold(name): name for name in known}
+def _groups(
+    known: pd.DataFrame, names: tuple[str, ...], key: str, exposed: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Given who was `exposed`, numbers and dates are cut into bands."""
+    groups, columns = {}, {fold(name): name for name in known}
     for name in names:
         if fold(name) not in columns:
             raise InputError(
                 f"`{key}` names {quote(name)}, which is no covariate. They are {listing(list(known), 60)}."
             )
-    return pd.DataFrame({name: read_groups(from_series(known[columns[fold(name)]])) for name in names})
+        cells = from_series(known[columns[fold(name)]])
+        bands = None if exposed is None else cut_into_bands(cells, exposed)
+        groups[name] = read_groups(cells) if bands is None else bands
+    return pd.DataFrame(groups)
 
 
 def _with_holdout(customers: Customers, held: np.ndarray, of_audience: bool) -> Customers:

@@ -12,6 +12,7 @@ from .comparison import compare
 from .levels import RARE_BELOW
 from .methods.method import Study
 from .pooling import pool
+from .sample import Sample
 from .threads import thread_map
 
 COLUMNS = [
@@ -29,6 +30,7 @@ COLUMNS = [
 # A smaller level gets no figures: they would be noise, and nearly a customer's own row.
 _FEWEST = 20
 _MAX_LEVELS = 50
+_RARE = "(rare)"
 
 
 def _figures(part: Study, projections: int) -> dict[str, object]:
@@ -54,19 +56,23 @@ def _figures(part: Study, projections: int) -> dict[str, object]:
     return {"att": att, "se": spread.se, "ci_low": att - spread.margin, "ci_high": att + spread.margin}
 
 
-def _pool_rare(labels: pd.Series) -> pd.Series:
-    """The label of a tiny level could identify a customer, and these are published."""
-    counts = labels.value_counts(sort=False)
-    shown = counts[counts >= RARE_BELOW].nlargest(_MAX_LEVELS).index
-    return labels.astype(str).where(labels.isin(shown), "(rare)")
+def published_levels(sample: Sample) -> Iterator[tuple[str, pd.Categorical]]:
+    """Each segment's level for every customer. Tiny levels are pooled: a label could identify one."""
+    for segment, column in sample.segments.items():
+        labels = column.astype("category")
+        counts = labels.iloc[sample.rows[0, : sample.size]].value_counts(sort=False)
+        shown = counts[counts >= RARE_BELOW].nlargest(_MAX_LEVELS).index
+        kept = [level for level in labels.cat.categories if level in shown and level != _RARE]
+        yield str(segment), labels.array.set_categories([*kept, _RARE]).fillna(_RARE)
 
 
 def _rows(study: Study, projections: int) -> Iterator[dict[str, object]]:
-    sample = study.sample
+    sample, segments = study.sample, dict(published_levels(study.sample))
     for outcome, name in enumerate(sample.outcomes):
-        for segment, labels in sample.segments.items():
-            by_slot = _pool_rare(labels.iloc[sample.rows[outcome, : sample.size]])
-            for level, slots in by_slot.groupby(by_slot.array).indices.items():
+        for segment, labels in segments.items():
+            codes = labels.codes[sample.rows[outcome, : sample.size]]
+            for code in np.unique(codes):
+                level, slots = labels.categories[code], np.flatnonzero(codes == code)
                 part = Study(
                     sample.subset(outcome, slots), study.scores.subset(outcome, slots), study.options
                 )

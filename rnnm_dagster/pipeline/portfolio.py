@@ -141,6 +141,12 @@ def _model(inputs: str) -> Model:
     return Model(portfolio, given["seed"], unusable)
 
 
+def split(inputs: str, *tables: pd.DataFrame) -> pd.DataFrame:
+    from rnnm_dagster.pipeline import segments
+
+    return segments.correct(_model(inputs), *tables)
+
+
 def compare(inputs: str) -> pd.DataFrame:
     from rnnm_dagster.calibration.discrepancy import discrepancy_table
 

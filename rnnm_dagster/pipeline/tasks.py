@@ -92,13 +92,6 @@ def summarise(key: str, encoded: str, scored: str, projected: str, files: Artifa
     }
 
 
-def segment(key: str, encoded: str, scored: str, files: ArtifactStore) -> pd.DataFrame:
-    from rnnm_dagster.matching import stages
-
-    study = fitted(files, encoded, scored)
-    return stages.segment_lift(*study) if study[0].segments.shape[1] else pd.DataFrame()
-
-
 def follow(key: str, encoded: str, scored: str, matched: str, followed: str, files: ArtifactStore) -> Rows:
     from rnnm_dagster.matching import stages
 

@@ -108,26 +108,26 @@ def projections_chart(
     return Chart(title, x, replace(y, low=0, ticks=[tick for tick in y.ticks if tick[0] >= 0]), layers)
 
 
-def segments_chart(segments: Columns, att: float, *, binary: bool = False) -> Chart:
-    """The matched lift of the largest segments, from segment, level, att, ci_low, ci_high and n_treated."""
+def segments_chart(segments: Columns, overall: float, *, binary: bool = False) -> Chart:
+    """The lift of the largest levels, from the columns of `segment_lift`."""
     sizes = list(segments["n_treated"])
     kept = sorted(sorted(range(len(sizes)), key=lambda row: -sizes[row])[:SEGMENT_ROWS])
     segment, level, lift, low, high = (
         [values[row] for row in kept]
-        for values in (list(segments[name]) for name in ("segment", "level", "att", "ci_low", "ci_high"))
+        for values in (list(segments[name]) for name in ("segment", "level", "lift", "lift_low", "lift_high"))
     )
-    places = range(len(kept))
+    places, style = range(len(kept)), MATCHED if "uncalibrated" in segments["evidence"] else CORRECTED
     layers = [
         rule(ZERO, 0),
-        intervals(MATCHED, low, high, places),
-        dots(MATCHED, lift, places, "Segment, 95% interval"),
-        rule(GUIDE, att, "Everyone"),
+        intervals(style, low, high, places),
+        dots(style, lift, places, "Segment, 95% interval"),
+        rule(GUIDE, overall, "Everyone"),
     ]
     title = "Lift by segment" + (
         f" (largest {len(kept)} of {len(sizes):,})" if len(kept) < len(sizes) else ""
     )
     names = name_axis(f"{name}: {value}" for name, value in zip(segment, level, strict=True))
-    x = lift_axis([*low, *high, att], "Matched lift", binary)
+    x = lift_axis([*low, *high, overall], "Lift", binary)
     return Chart(title, x, names, layers, row_height=16)
 
 

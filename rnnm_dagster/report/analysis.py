@@ -8,6 +8,7 @@ from rnnm_dagster.plots import estimate, model, portfolio
 from rnnm_dagster.plots.chart import Chart
 from rnnm_dagster.plots.curve import curve_chart
 from rnnm_dagster.report.results import Results, Row, columns
+from rnnm_dagster.report.segments import Segment, segments_of
 
 # Another campaign is named once the matched lift holds this share of its effect.
 _NOTABLE_GAP = 0.02
@@ -27,6 +28,7 @@ class OutcomeDetail(NamedTuple):
     checks: list[Row]
     charts: list[Chart]
     later: list[LaterSend]
+    segments: list[Segment]
 
 
 class CampaignDetail(NamedTuple):
@@ -61,12 +63,13 @@ def _outcome_detail(results: Results, lift: Row) -> OutcomeDetail:
             charts.append(
                 estimate.projections_chart(atts, matched.att, matched.ci_low, matched.ci_high, binary=binary)
             )
-        if segments := results.rows("segment_lift", **key):
-            charts.append(estimate.segments_chart(columns(segments), matched.att, binary=binary))
+    if segments := segments_of(results, lift):
+        levels = columns([row for segment in segments for row in segment.levels])
+        charts.append(estimate.segments_chart(levels, lift.lift, binary=binary))
     if lift.evidence != "withheld" and len(history := results.rows("lift_history", **key)) > 1:
         charts.append(estimate.history_chart(columns(history), binary=binary))
     checks = sorted(results.rows("matching_checks", **key), key=attrgetter("passed"))
-    return OutcomeDetail(lift, matched, checks, charts, later)
+    return OutcomeDetail(lift, matched, checks, charts, later, segments)
 
 
 def _later_sends(results: Results, lift: Row) -> list[LaterSend]:

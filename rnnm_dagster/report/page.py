@@ -12,6 +12,7 @@ from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.forest import SERIES
 from rnnm_dagster.report import analysis, formatting, logs, payoff, ranking, summary
 from rnnm_dagster.report.results import Results
+from rnnm_dagster.report.segments import losing_levels
 
 
 def render_report(tables: Mapping[str, pd.DataFrame]) -> str:
@@ -45,6 +46,7 @@ def _templates() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.globals.update(formatting=formatting, payoff=payoff, series=SERIES)
+    environment.globals["losing_levels"] = losing_levels
     environment.tests["finite"] = math.isfinite
     environment.filters.update(
         chart=lambda chart: Markup(svg.draw(chart)),

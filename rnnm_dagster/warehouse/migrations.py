@@ -6,9 +6,10 @@ import duckdb
 
 # Format 1's tables are named here, and not taken from today's declarations, which move on.
 _BY_CAMPAIGN = """raw_campaigns campaign_columns encoded_covariates matching_scores projection_att
-    median_att matching_checks balance overlap segment_lift"""
+    median_att matching_checks balance overlap"""
 _OF_PORTFOLIO = """lift_tests campaign_status corrected_lift campaign_money increments"""
-_OTHERS = """holdout_lift holdout_checks discrepancy bias_posterior bias_parameters bias_diagnostics
+_OTHERS = """segment_lift
+    holdout_lift holdout_checks discrepancy bias_posterior bias_parameters bias_diagnostics
     model_checks leave_one_out correction_accuracy prior_predictive prior_sensitivity audience_overlap
     portfolio_totals holdout_plan campaign_stages listed_campaigns facts campaigns"""
 
@@ -45,18 +46,21 @@ CREATE TABLE cache.experiments AS
     WHERE design <> 'lift_test';
 CREATE TABLE cache.experiment_checks AS
     SELECT *, md5(campaign) AS cache_key FROM last_good.holdout_checks WHERE name <> 'lift_test_used';
+CREATE TABLE cache.segment_lift AS SELECT *, 'format1' AS cache_key FROM last_good.segment_lift;
 CREATE TABLE cache.campaign_stages AS
     SELECT campaign, if(stage = 'holdout_lift', 'experiments', stage) AS stage, md5(campaign) AS input_hash,
         finished_at, 'format1' AS cache_key
     FROM last_good.campaign_stages
     UNION ALL
-    SELECT campaign, 'segment_lift', md5(campaign), finished_at, 'format1' FROM last_good.campaign_stages
+    SELECT campaign, 'segment_estimates', md5(campaign), finished_at, 'format1'
+    FROM last_good.campaign_stages
     WHERE stage = 'median_att';
 CREATE TABLE cache_entries AS
     SELECT input_hash AS cache_key, max(finished_at) AS finished_at FROM cache.campaign_stages GROUP BY ALL
     UNION ALL SELECT 'format1', now()::TIMESTAMP;
 CREATE TABLE asset_keys AS
-    SELECT unnest({[*_OF_PORTFOLIO.split(), "campaign_stages"]}) AS asset, '' AS campaign,
+    SELECT unnest({[*_OF_PORTFOLIO.split(), "campaign_stages", "segment_lift"]})
+        AS asset, '' AS campaign,
         'format1' AS cache_key, NULL::VARCHAR AS failure;
 CREATE TABLE asset_states AS
     SELECT asset, '' AS basis, '{{}}' AS facts FROM asset_keys

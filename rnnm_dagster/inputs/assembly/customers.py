@@ -1,5 +1,6 @@
 """From a table and a definition to typed, validated customers."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from rnnm_dagster.customers import Customers
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.assembly.arms import Arms, read_arms
 from rnnm_dagster.inputs.assembly.roles import RoleColumn, assign_roles, declared_kinds
+from rnnm_dagster.inputs.parsing.bands import cut_into_bands
 from rnnm_dagster.inputs.parsing.labels import MISSING, read_groups, read_ids, read_labels
 from rnnm_dagster.inputs.parsing.reader import Reader, Typed
 from rnnm_dagster.inputs.parsing.table import SourceTable
@@ -109,6 +111,11 @@ class Assembly:
             if role == "outcome":
                 self._later.append((f"the outcome {quote(column.name)}", numbers))
             return numbers, ""
+        if role == "segment" and arms:
+            # What cannot be read as numbers or dates, such as the stores 12 and 12A, is a set of labels.
+            with suppress(InputError) if kind is None else nullcontext():
+                if (bands := cut_into_bands(reader.covariate(position, kind)[0], arms.treated)) is not None:
+                    return bands, "cut into bands"
         with reader.cells(position) as cells:
             if role == "id":
                 return _checked_ids(reader, position, read_ids(cells)), ""

@@ -12,7 +12,7 @@ from rnnm_dagster.pipeline.assets.matching import (
     matching_scores,
     median_att,
     projection_att,
-    segment_lift,
+    segment_estimates,
 )
 from rnnm_dagster.pipeline.step import Step
 from rnnm_dagster.warehouse.tables.calibration import EXPERIMENT_CHECKS
@@ -27,7 +27,7 @@ def experiments(step: Step) -> None:
 
 STAGES = (
     *(log_campaigns, raw_campaigns, campaigns, audiences, encoded_covariates, matching_scores),
-    *(projection_att, median_att, segment_lift, lift_curve, experiments),
+    *(projection_att, median_att, segment_estimates, lift_curve, experiments),
 )
 
 

@@ -1,6 +1,8 @@
 """What the lifts are worth, and what to test next."""
 
-from rnnm_dagster.pipeline import holdouts, portfolio, status
+import pandas as pd
+
+from rnnm_dagster.pipeline import holdouts, portfolio, segments, status
 from rnnm_dagster.pipeline.asset import asset
 from rnnm_dagster.pipeline.assets.calibration import (
     campaign_stages,
@@ -8,9 +10,11 @@ from rnnm_dagster.pipeline.assets.calibration import (
     corrected_lift,
     discrepancy,
     effect_draws,
+    holdout_lift,
     model_of,
 )
 from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns, log_campaigns
+from rnnm_dagster.pipeline.assets.matching import segment_estimates
 from rnnm_dagster.pipeline.step import Step
 from rnnm_dagster.warehouse.tables.decisions import INCREMENTS
 
@@ -36,6 +40,28 @@ def campaign_money(step: Step) -> None:
     kept = [status.kept_rows(step, campaign_status, table) for table in (step.asset.table, INCREMENTS)]
     terms = portfolio.economics(step.last_good(campaigns), step.last_good(log_campaigns))
     step.derive(portfolio.value, model_of(step), effect_draws, corrected_lift, terms, audience_overlap, *kept)
+
+
+@asset(
+    deps=[
+        segment_estimates,
+        corrected_lift,
+        campaign_money,
+        holdout_lift,
+        discrepancy,
+        effect_draws,
+        campaigns,
+        campaign_status,
+    ]
+)
+def segment_lift(step: Step) -> None:
+    levels, kept = step.last_good(segment_estimates), status.kept_rows(step, campaign_status)
+    if levels.empty:
+        step.derive(pd.DataFrame, kept)
+        return
+    terms = step.last_good(campaigns)[segments.TERMS]
+    inputs = (effect_draws, corrected_lift, holdout_lift, campaign_money)
+    step.derive(portfolio.split, model_of(step), levels, *inputs, terms, kept)
 
 
 @asset(deps=[campaign_money])

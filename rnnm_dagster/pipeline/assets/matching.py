@@ -3,7 +3,7 @@
 from functools import partial
 
 from rnnm_dagster.messages import listing
-from rnnm_dagster.pipeline import tasks
+from rnnm_dagster.pipeline import segments, tasks
 from rnnm_dagster.pipeline.asset import asset
 from rnnm_dagster.pipeline.assets.inputs import campaigns, log_campaigns, raw_campaigns
 from rnnm_dagster.pipeline.partitions import PARTITIONS, missing_projections, partition_of
@@ -69,9 +69,9 @@ def overlap(step: Step) -> None:
     step.take_from(median_att)
 
 
-@asset(deps=[encoded_covariates, matching_scores])
-def segment_lift(step: Step) -> None:
-    step.each_campaign(tasks.segment, encoded_covariates, matching_scores, stores=False)
+@asset(deps=[raw_campaigns, encoded_covariates, matching_scores, median_att])
+def segment_estimates(step: Step) -> None:
+    step.each_campaign(segments.measure, *step.asset.deps, stores=False)
 
 
 @asset(deps=[encoded_covariates, matching_scores, median_att, log_campaigns], version=2)

@@ -9,11 +9,12 @@ from rnnm_dagster.warehouse.tables import (
     logs,
     matching,
     operation,
+    segments,
 )
 
 TABLES = {
     table.name: table
-    for module in (logs, inputs, matching, calibration, decisions, operation, bookkeeping)
+    for module in (logs, inputs, matching, calibration, decisions, segments, operation, bookkeeping)
     for table in vars(module).values()
     if isinstance(table, Table)
 }

@@ -137,24 +137,3 @@ OVERLAP = Table(
     scope="campaign",
     stage="median_att",
 )
-
-SEGMENT_LIFT = Table(
-    "segment_lift",
-    "campaign, outcome, segment and level",
-    "The matched effect within each segment. It is not corrected for hidden bias.",
-    ("campaign", "outcome", "segment", "level"),
-    (
-        CAMPAIGN,
-        OUTCOME,
-        text("segment", "The column named under `segments`."),
-        text("level", "Its value."),
-        number("att", "The effect on the exposed with that value.", "matching_scores.score"),
-        number("se", "Its standard error."),
-        number("ci_low", "The lower end of its 95% interval."),
-        number("ci_high", "The upper end."),
-        count("n_treated", "Exposed customers with that value."),
-        count("n_control", "Unexposed customers with that value."),
-        text("reason", "Why there is no estimate, where there is none."),
-    ),
-    scope="campaign",
-)
