@@ -1,6 +1,6 @@
 """Accuracy and coverage of the bias correction over simulated portfolios.
 
-python -m benchmarks.calibration [--portfolios 200] [--sampled 50]
+python -m benchmarks.calibration [--portfolios 40] [--full]
 """
 
 import argparse
@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.calibration_portfolio import World, simulate
-from rnnm_dagster.calibration.discrepancy import discrepancy_table
 from rnnm_dagster.calibration.lift import corrected_lift
 from rnnm_dagster.calibration.portfolio import prepare_portfolio
-from rnnm_dagster.calibration.posterior import fit_posterior
+from rnnm_dagster.calibration.posterior import DRAWS, effect_names, fit_posterior
+from rnnm_dagster.calibration.sampler import sample
 
 BASE = World()
 SCENARIOS = {
@@ -30,21 +30,33 @@ SCENARIOS = {
         BASE, mean_bias=2, spread=0.5, attribute_effect=0.3, holdouts=1
     ),
     "widely varying bias": replace(BASE, spread=0.25),
+    "noisy campaigns": replace(BASE, exposed=20_000),
     "small campaigns": replace(BASE, exposed=5000),
     "small campaigns, bias of 1 baseline": replace(BASE, exposed=5000, mean_bias=1, holdouts=20),
 }
 
 
-def study(world: World, portfolios: int, *, scale: str = "relative", sampled: bool = False) -> pd.DataFrame:
-    """Every campaign of every portfolio, with its truth, its lift and Rosenman's shrinkers."""
-    results = []
-    for seed in range(portfolios):
-        frame = simulate(world, seed)
-        portfolio = prepare_portfolio(frame, attributes=world.attributes, scale=scale)
-        lift = corrected_lift(portfolio, fit_posterior(portfolio, seed=seed).draws if sampled else None)
-        kappas = discrepancy_table(portfolio)[["campaign", "kappa1_att", "kappa2_att"]]
-        results.append(frame.merge(lift, on="campaign").merge(kappas, on="campaign", how="left"))
-    return pd.concat(results, ignore_index=True)
+def corrected(frame: pd.DataFrame, seed: int, *, full: bool = False, **options) -> pd.DataFrame:
+    """The lifts, and as `plain` those of the model that `priors` asks for. One short chain unless `full`."""
+    portfolio = prepare_portfolio(frame, **options)
+    (outcome,) = portfolio.outcomes
+    if full:
+        draws = fit_posterior(portfolio, seed=seed).draws
+    else:
+        effects = sample(outcome.model, outcome.pooling, seed + 1, chains=1, tune=200, draws=600)[0]["effect"]
+        index = pd.MultiIndex.from_product([effect_names(outcome), [0], range(600)], names=DRAWS[1:4])
+        draws = index.to_frame(index=False).assign(outcome=outcome.name, value=effects.ravel())
+    plain = prepare_portfolio(frame, **options, priors={"attribute_sd": outcome.priors.attribute_sd})
+    lift = corrected_lift(portfolio, draws).assign(plain=corrected_lift(plain, None)["lift"])
+    return frame.merge(lift.drop(columns="outcome"), on="campaign").assign(portfolio=seed)
+
+
+def study(world: World, portfolios: int, *, scale: str = "relative", full: bool = False) -> pd.DataFrame:
+    """Every campaign of every portfolio, with its truth."""
+    options = {"attributes": world.attributes, "scale": scale, "full": full}
+    return pd.concat(
+        [corrected(simulate(world, seed), seed, **options) for seed in range(portfolios)], ignore_index=True
+    )
 
 
 def rmse(rows: pd.DataFrame, column: str) -> float:
@@ -56,29 +68,38 @@ def coverage(rows: pd.DataFrame) -> float:
 
 
 def print_row(name: str, rows: pd.DataFrame) -> None:
-    tested, untested = rows[rows["holdout_att"].notna()], rows[rows["holdout_att"].isna()]
-    ratios = [
-        rmse(tested, column) / rmse(tested, "holdout_att") for column in ("lift", "kappa1_att", "kappa2_att")
-    ]
-    cells = [f"{rmse(untested, 'lift') / rmse(untested, 'obs_att'):.2f}", f"{coverage(untested):.1%}"]
-    cells += [*(f"{ratio:.2f}" for ratio in ratios), f"{coverage(tested):.1%}"]
+    cells = []
+    for tested, against in ((False, "obs_att"), (True, "holdout_att")):
+        own = rows[rows["holdout_att"].notna() == tested]
+        cells += [f"{rmse(own, column) / rmse(own, against):.2f}" for column in ("lift", "plain")]
+        cells.append(f"{coverage(own):.1%}")
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def print_ranking(rows: pd.DataFrame) -> None:
+    for column in ("lift", "plain"):
+        top = rows.loc[(rows[column] / rows["matched"]).groupby(rows["portfolio"]).idxmax()]
+        shown, true = ((top[name] / top["matched"]).mean() for name in (column, "truth"))
+        print(f"The top campaign by `{column}` shows {shown:.1%} of its baseline, for a true {true:.1%}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--portfolios", type=int, default=200)
-    parser.add_argument("--sampled", type=int, default=50, help="portfolios to run through PyMC as well")
+    parser.add_argument("--portfolios", type=int, default=40)
+    parser.add_argument(
+        "--full", action="store_true", help="sample as the product does, and check convergence"
+    )
+    parser.add_argument("--only", nargs="+", help="the scenarios to run")
     options = parser.parse_args()
-    print("| scenario | untested: error ratio | coverage | tested: error ratio | κ1+ | κ2+ | coverage |")
+    print("| scenario | untested: error ratio | plain | coverage | tested: error ratio | plain | coverage |")
     print("| --- |" + " ---: |" * 6)
-    for name, world in SCENARIOS.items():
-        print_row(name, study(world, options.portfolios))
-    for scale in ("log", "additive"):
-        print_row(f"8 holdouts, `{scale}` scale", study(BASE, options.portfolios, scale=scale))
-    if options.sampled:
-        print_row(f"8 holdouts, first {options.sampled}, exact", study(BASE, options.sampled))
-        print_row(f"8 holdouts, first {options.sampled}, sampled", study(BASE, options.sampled, sampled=True))
+    runs = {name: (world, "relative") for name, world in SCENARIOS.items()}
+    runs |= {f"{scale} scale": (BASE, scale) for scale in ("log", "additive")}
+    for name in options.only or runs:
+        rows = study(runs[name][0], options.portfolios, scale=runs[name][1], full=options.full)
+        print_row(name, rows)
+        if name == "noisy campaigns":
+            print_ranking(rows)
 
 
 if __name__ == "__main__":

@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 
 # Tried in turn until a fit converges. Draws and tuning steps are per chain.
 EFFORTS: tuple[dict[str, Any], ...] = (
-    {"draws": 1000, "tune": 500, "target_accept": 0.9},
-    {"draws": 5000, "tune": 1500, "target_accept": 0.95},
+    {"draws": 1000, "tune": 300, "target_accept": 0.9},
+    {"draws": 3000, "tune": 600, "target_accept": 0.95},
+    {"draws": 10_000, "tune": 2000, "target_accept": 0.99},
 )
+CHAINS = 4
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT = 0.002
@@ -83,7 +85,7 @@ def _fit(outcome: OutcomeModel, seed: int) -> Posterior:
     priors = {**dict(zip(outcome.terms, model.term_sd, strict=True)), "spread": model.spread_sd}
     priors |= {} if pooling.flat else {"effect_spread": pooling.spread}
     for attempts, effort in enumerate(EFFORTS, start=1):  # noqa: B007
-        found, divergences = sample(model, pooling, int(rng.integers(1, 2**31)), **effort)
+        found, divergences = sample(model, pooling, int(rng.integers(1, 2**31)), chains=CHAINS, **effort)
         values = np.concatenate([found[name] for name in ("bias_terms", "spread", "effect_spread")])[
             : len(priors)
         ]
