@@ -9,6 +9,7 @@ import pandas as pd
 
 from rnnm_dagster.calibration.discrepancy import discrepancy_table
 from rnnm_dagster.calibration.frames import stack
+from rnnm_dagster.calibration.groups import groups_of
 from rnnm_dagster.calibration.lift import LIFT, corrected_lift
 from rnnm_dagster.calibration.money import Money, value_campaigns
 from rnnm_dagster.calibration.planning import plan_holdouts
@@ -51,6 +52,7 @@ class Correction:
     checks: pd.DataFrame
     portfolio: Portfolio
     seed: int
+    groups: pd.DataFrame
 
     def to_frame(self) -> pd.DataFrame:
         """The lifts beside the estimates that they were made from. A holdout that is not used is left out."""
@@ -78,7 +80,7 @@ class Correction:
             raise InputError(
                 'Money needs to know which outcome is which. Give campaigns an "outcome" column.'
             )
-        return value_campaigns(self.portfolio, self.draws, economics, overlap=overlap, seed=self.seed)
+        return value_campaigns(self.portfolio, self.draws, economics, overlap=overlap, groups=self.groups, seed=self.seed)
 
     def plan(self, steps: int = 5) -> pd.DataFrame:
         """The best next holdouts; see `plan_holdouts`. The campaigns need n_treated and n_control columns."""
@@ -159,4 +161,9 @@ def correct_bias(
     }
     if "outcome" not in campaigns:
         frames = {name: frame.drop(columns="outcome") for name, frame in frames.items()}
-    return Correction(**frames, portfolio=portfolio, seed=seed)
+    names = list(dict.fromkeys([attributes] if isinstance(attributes, str) else attributes))
+    by_campaign = portfolio.rows["campaign"].to_numpy()
+    groups = groups_of(
+        campaigns[names].groupby(by_campaign).first(), portfolio.rows["date"].groupby(by_campaign).first()
+    )
+    return Correction(**frames, portfolio=portfolio, seed=seed, groups=groups)

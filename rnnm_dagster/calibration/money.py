@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rnnm_dagster.calibration.frames import KEY, Floats, numbers, refuse, stack
+from rnnm_dagster.calibration.figures import median_and_interval, ratio
+from rnnm_dagster.calibration.frames import KEY, Floats, numbers, refuse
+from rnnm_dagster.calibration.groups import GROUPS
 from rnnm_dagster.calibration.lift import corrected_lift, lift_draws
 from rnnm_dagster.calibration.portfolio import Portfolio
+from rnnm_dagster.calibration.totals import Ledger
 from rnnm_dagster.errors import InputError
 
 
@@ -22,8 +25,8 @@ RETURNS = _ranged(
     *("iroas", "cost_per_conversion", "break_even_margin"),
 )
 INCREMENTS = [*KEY, "evidence", "n_treated", *_ranged("incremental", "relative_lift")]
-CAMPAIGNS = ["campaign", "evidence", "cost", *RETURNS, "p_break_even", "verdict"]
-TOTALS = ["measure", "total", "total_low", "total_high", "p_positive", "n_campaigns", "n_left_out", "note"]
+CAMPAIGNS = ["campaign", "evidence", "cost", *RETURNS, "p_break_even", "verdict", "no_verdict"]
+_FLAGS = ["provisional", "pulled_forward", "from_logs", "per_send"]
 
 
 @dataclass(frozen=True)
@@ -38,16 +41,20 @@ class Money:
         do, and it is unbounded where revenue did not rise), p_break_even, and a verdict: `paid off` or
         `lost money` when the profit's interval excludes zero, `likely paid off` or `likely lost money`
         when 90% sure, else `too close to call`. With no margin there is no profit, p_break_even or
-        verdict. An uncalibrated lift has none of those, and no break_even_margin.
+        verdict. A lift that is uncalibrated or `unlike_tested` has none of those, and no
+        break_even_margin. no_verdict says why: `unlike tested`, `pulled forward` or `provisional`.
     totals: a row per measure (incremental_conversions, incremental_revenue, cost, profit, iroas,
         cost_per_conversion, break_even_margin) over the n_campaigns whose lift is an experiment or
         calibrated and that have what the measure needs: total, total_low, total_high, p_positive,
-        n_left_out and a note. The cost is that of the campaigns in iroas.
+        n_left_out and a note. The cost is that of the campaigns in iroas. Campaigns that are unlike the
+        tested, or whose lift was pulled forward, are left out.
+    group_totals: the same for each level of each dimension, which is `quarter` or an attribute.
     """
 
     increments: pd.DataFrame
     campaigns: pd.DataFrame
     totals: pd.DataFrame
+    group_totals: pd.DataFrame
 
 
 def value_campaigns(
@@ -56,13 +63,17 @@ def value_campaigns(
     economics: pd.DataFrame,
     *,
     overlap: float | None = None,
+    groups: pd.DataFrame | None = None,
     seed: int = 0,
 ) -> Money:
     """Turn the lifts into money. The portfolio needs n_treated; draws is `Posterior.draws`.
 
     economics: a row per campaign, with any of cost, conversion and revenue (which outcomes those are),
-        margin and value_per_conversion (which gives revenue where no outcome does), and provisional (it
-        gets no verdict, since more of its sends are still to be measured).
+        margin and value_per_conversion (which gives revenue where no outcome does), and these flags:
+        provisional (more of its sends are still to be measured), pulled_forward (its lift fell back after
+        the window), from_logs (its lift is net of other sends) and per_send (its conversion is yes or no
+        for each send).
+    groups: from `groups_of`.
     overlap: the share of exposed customers who are in more than one campaign; None if unknown.
     """
     rows = portfolio.rows
@@ -70,35 +81,59 @@ def value_campaigns(
     shown = lift["evidence"] != "withheld"
     refuse(rows, shown & ~(rows["n_treated"] > 0), "n_treated must be above zero to turn a lift into money.")
     per_customer = lift_draws(portfolio, draws, lift, seed)
-    quantiles = _quantiles(per_customer)
+    quantiles = median_and_interval(per_customer)
     treated_mean = rows[["treated_mean"]].where(rows[["treated_mean"]] > 0).to_numpy()
-    relative = _ratio(quantiles, treated_mean - quantiles)
+    relative = ratio(quantiles, treated_mean - quantiles)
     increments = lift[[*KEY, "evidence"]].assign(n_treated=rows["n_treated"])
     increments[_ranged("relative_lift")] = np.where(np.isinf(relative), np.nan, relative)
     increments[_ranged("incremental")] = quantiles * rows[["n_treated"]].to_numpy()
     incremental = per_customer * rows["n_treated"].to_numpy()
 
     terms = _read_economics(economics, rows)
-    conversions, conversion_grade = _pick(incremental, lift, terms, "conversion")
-    revenue, revenue_grade = _pick(incremental, lift, terms, "revenue")
+    conversions, conversion_grade, unlike_conversion = _pick(incremental, lift, terms, "conversion")
+    revenue, revenue_grade, unlike = _pick(incremental, lift, terms, "revenue")
     valued = pd.isna(revenue_grade)
     revenue[:, valued] = (conversions * terms["value_per_conversion"].to_numpy())[:, valued]
-    revenue_grade[valued] = conversion_grade[valued]
+    revenue_grade[valued], unlike[valued] = conversion_grade[valued], unlike_conversion[valued]
     cost, margin = terms["cost"].to_numpy(), terms["margin"].to_numpy()
-    sure_conversions = np.where(pd.Series(conversion_grade).isin(TRUSTED), conversions, np.nan)
-    sure_revenue = np.where(pd.Series(revenue_grade).isin(TRUSTED), revenue, np.nan)
+    sure_conversions = np.where(np.isin(conversion_grade, TRUSTED) & ~unlike_conversion, conversions, np.nan)
+    sure_revenue = np.where(np.isin(revenue_grade, TRUSTED) & ~unlike, revenue, np.nan)
     profit = sure_revenue * margin - cost
 
     table = terms[["campaign", "cost"]].assign(evidence=revenue_grade)
-    figures = [conversions, revenue, profit, _ratio(revenue, cost), _ratio(cost, conversions)]
-    figures.append(_ratio(cost, sure_revenue))
-    table[RETURNS] = np.hstack([_quantiles(values) for values in figures])
+    figures = [conversions, revenue, profit, ratio(revenue, cost), ratio(cost, conversions)]
+    figures.append(ratio(cost, sure_revenue))
+    table[RETURNS] = np.hstack([median_and_interval(values) for values in figures])
     table["p_break_even"] = np.where(np.isnan(profit[0]), np.nan, (profit > 0).mean(axis=0))
-    table.loc[terms["provisional"], "p_break_even"] = np.nan
+    _judge(table, terms, unlike)
+
+    sums = {"conversions": sure_conversions, "revenue": sure_revenue, "profit": profit}
+    sums = {name: np.where(terms["pulled_forward"], np.nan, values) for name, values in sums.items()}
+    costs = {"cost": cost, "cost_of_revenue": np.where(np.isnan(sums["revenue"][0]), np.nan, cost)}
+    ledger = Ledger(
+        sums | {name: np.broadcast_to(values, profit.shape) for name, values in costs.items()},
+        terms.assign(unlike_conversion=unlike_conversion, unlike_revenue=unlike),
+        overlap,
+        correlated=overlap is not None and portfolio.correlations is not None,
+    )
+    grouped = ledger.totals_by(pd.DataFrame(columns=GROUPS) if groups is None else groups)
+    return Money(increments[INCREMENTS], table[CAMPAIGNS], ledger.totals(), grouped)
+
+
+def _judge(table: pd.DataFrame, terms: pd.DataFrame, unlike: np.ndarray) -> None:
+    """Adds verdict and no_verdict, and empties p_break_even where there is no verdict."""
+    chance = table["p_break_even"]
+    reasons = {
+        "unlike tested": unlike,
+        # A loss inside the window only grows when the lift falls back.
+        "pulled forward": terms["pulled_forward"] & (1 - chance < LIKELY),
+        "provisional": terms["provisional"] & chance.notna(),
+    }
+    table["no_verdict"] = pd.Series([None] * len(table), dtype=object)
+    for reason, applies in reversed(reasons.items()):
+        table.loc[applies, ["no_verdict", "p_break_even"]] = reason, np.nan
     judged = table[["profit_low", "profit_high", "p_break_even"]].to_numpy()
     table["verdict"] = pd.Series([verdict_of(*row) for row in judged], dtype=object)
-    totals = _totals(sure_conversions, sure_revenue, profit, cost, overlap)
-    return Money(increments[INCREMENTS], table[CAMPAIGNS], totals)
 
 
 def _read_economics(economics: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -110,7 +145,7 @@ def _read_economics(economics: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame
         given, ~given["campaign"].isin(rows["campaign"]), "it is in economics but unknown. Check its name."
     )
     terms = given.reindex(columns=["campaign", "conversion", "revenue"])
-    terms["provisional"] = given.reindex(columns=["provisional"])["provisional"].isin([True])
+    terms[_FLAGS] = given.reindex(columns=_FLAGS).isin([True])
     for column in ("cost", "margin", "value_per_conversion"):
         terms[column] = numbers(given, column)
         refuse(given, terms[column] < 0, f"{column} must not be negative.")
@@ -123,24 +158,12 @@ def _read_economics(economics: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame
     return terms
 
 
-def _pick(values: Floats, lift: pd.DataFrame, terms: pd.DataFrame, role: str) -> tuple[Floats, np.ndarray]:
-    """Each campaign's draws and evidence for the outcome that plays this role; empty where none does."""
+def _pick(values: Floats, lift: pd.DataFrame, terms: pd.DataFrame, role: str) -> tuple[Floats, np.ndarray, np.ndarray]:
+    """For the outcome with this role, if any: each campaign's draws, its evidence, and whether it is unlike."""
     position = {key: row for row, key in enumerate(lift[KEY].itertuples(index=False, name=None))}
     found = np.array([position.get(key, -1) for key in zip(terms["campaign"], terms[role], strict=True)], int)
-    return np.where(found >= 0, values[:, found], np.nan), np.array([*lift["evidence"], None])[found]
-
-
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    """Infinite where the divisor is not positive, which keeps the draws in order."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where((bottom <= 0) & ~np.isnan(top), np.inf, top / bottom)
-
-
-def _quantiles(values: Floats) -> Floats:
-    """(columns, 3): the median and the 95% interval, with NaN for the unbounded."""
-    ranks = (np.array([0.5, 0.025, 0.975]) * len(values)).astype(int)
-    found = np.sort(values.T, axis=1)[:, ranks]
-    return np.where(np.isfinite(found), found, np.nan)
+    grades, unlike = np.array([*lift["evidence"], None]), np.array([*lift["unlike_tested"].notna(), False])
+    return np.where(found >= 0, values[:, found], np.nan), grades[found], unlike[found]
 
 
 def verdict_of(low: float, high: float, chance: float) -> str | None:
@@ -152,41 +175,3 @@ def verdict_of(low: float, high: float, chance: float) -> str | None:
     if max(chance, 1 - chance) >= LIKELY:
         return "likely paid off" if chance > 0.5 else "likely lost money"
     return "too close to call"
-
-
-def _totals(
-    conversions: Floats, revenue: Floats, profit: Floats, cost: Floats, overlap: float | None
-) -> pd.DataFrame:
-    """Sums within each draw, so that the bias which campaigns share does not average out."""
-    spend = np.broadcast_to(cost, profit.shape)
-    measures = {
-        "incremental_conversions": (conversions, None),
-        "incremental_revenue": (revenue, None),
-        "cost": (np.where(np.isnan(revenue), np.nan, spend), None),
-        "profit": (profit, None),
-        "iroas": (revenue, spend),
-        "cost_per_conversion": (spend, conversions),
-        "break_even_margin": (spend, revenue),
-    }
-    rows = []
-    for measure, (top, bottom) in measures.items():
-        counted = ~np.isnan(top[0] if bottom is None else top[0] + bottom[0])
-        if not counted.any():
-            continue
-        total = top[:, counted].sum(axis=1)
-        if bottom is not None:
-            total = _ratio(total, bottom[:, counted].sum(axis=1))
-        chance = (total > 0).mean() if bottom is None and measure != "cost" else np.nan
-        note = _overlap_note(overlap) if counted.sum() > 1 else None
-        rows.append([measure, *_quantiles(total[:, None])[0], chance, counted.sum(), (~counted).sum(), note])
-    return stack([pd.DataFrame(rows, columns=TOTALS)], TOTALS)
-
-
-def _overlap_note(overlap: float | None) -> str | None:
-    caveat = "the total may count a purchase more than once, and its interval may be too narrow."
-    if overlap is None:
-        return f"Whether audiences overlap is unknown. If they do, {caveat}"
-    if overlap == 0:
-        return None
-    share = f"{overlap:.0%}" if overlap >= 0.01 else "under 1%"
-    return f"Audiences overlap: {share} of exposed customers are in several campaigns, so {caveat}"

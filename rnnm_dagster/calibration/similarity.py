@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from rnnm_dagster.calibration.frames import Floats
 from rnnm_dagster.calibration.portfolio import OutcomeModel
@@ -9,6 +10,9 @@ from rnnm_dagster.calibration.scales import CLEARLY
 
 BASELINE_FACTOR = 3.0
 WARMTH = 0.7
+# How seldom a campaign of the same kind as the tested is to be taken for another kind.
+_BY_CHANCE = 0.002
+_FAR_SDS = 4
 
 
 def unlike_tested(outcome: OutcomeModel) -> NDArray[np.object_]:
@@ -22,8 +26,9 @@ def unlike_tested(outcome: OutcomeModel) -> NDArray[np.object_]:
 
     findings = {}
     for name, values in outcome.attributes.items():
-        if values.dtype == np.float64:
-            far = outside(values.to_numpy(), values.std(ddof=0))
+        # A number with two values among several campaigns is a label.
+        if values.dtype == np.float64 and not values.nunique() == 2 < len(values) - 1:
+            far = outside(values.to_numpy(), values.std(ddof=0)) & _beyond_chance(values.to_numpy(), tested)
             findings[f'Its "{name}" is far outside the tested range.'] = far
         else:
             findings[f'No tested campaign has its "{name}".'] = ~values.isin(values[tested]).to_numpy()
@@ -36,6 +41,20 @@ def unlike_tested(outcome: OutcomeModel) -> NDArray[np.object_]:
     baseline = (outcome.rows["treated_mean"] - outcome.rows["obs_att"]).to_numpy()
     if (baseline[tested] > 0).all():
         size = np.log(np.maximum(baseline, np.finfo(float).tiny))
-        findings["Its baseline is far outside the tested range."] = outside(size, np.log(BASELINE_FACTOR))
+        far = outside(size, np.log(BASELINE_FACTOR)) & _beyond_chance(size, tested)
+        findings["Its baseline is far outside the tested range."] = far
     texts = np.array(list(findings))
     return np.array([" ".join(texts[found]) or None for found in np.transpose([*findings.values()])], object)
+
+
+def _beyond_chance(values: Floats, tested: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A few holdouts span a narrow range by chance alone, so being outside it says little.
+
+    This is Student's prediction interval from the tested. Where they are too few to show their spread, that
+    of all campaigns stands in, measured so that the far ones do not widen it.
+    """
+    known = values[tested]
+    reach = _FAR_SDS * 1.4826 * np.median(np.abs(values - np.median(values)))
+    if len(known) > 1:
+        reach = min(reach, stdtrit(len(known) - 1, 1 - _BY_CHANCE / 2) * known.std(ddof=1))
+    return np.abs(values - known.mean()) > reach * np.sqrt(1 + 1 / len(known))

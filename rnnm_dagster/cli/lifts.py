@@ -10,7 +10,7 @@ import pandas as pd
 from rnnm_dagster.cli.terminal import figure, say, show_table
 from rnnm_dagster.report import formatting, logs
 from rnnm_dagster.report.lifts import KEY, lift_table
-from rnnm_dagster.report.payoff import break_even_of, is_priced, lacks_margin
+from rnnm_dagster.report.payoff import HELD_BACK, break_even_of, is_priced, lacks_margin
 from rnnm_dagster.report.results import Results
 
 Tables = Mapping[str, pd.DataFrame]
@@ -35,6 +35,9 @@ def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
     money = money.assign(campaign=money["campaign"].mask(stale, money["campaign"] + " (stale)"))
     _show_verdicts(money)
     _show_break_even(money)
+    for reason, (_, why) in HELD_BACK.items():
+        if names := list(money["campaign"][money["no_verdict"] == reason]):
+            say(f"{_some(names)}: {why}", "yellow")
     _show_waiting(lifts)
     for campaign, text in Results(tables).pulled_forward.items():
         say(f"{campaign}, {text} Its lift and profit count only the window.", "yellow")
@@ -94,7 +97,7 @@ def _show_verdicts(money: pd.DataFrame) -> None:
             f"{row.profit:+,.0f}",
             f"{row.profit_low:+,.0f} to {row.profit_high:+,.0f}",
             formatting.percent(row.p_break_even),
-            "provisional" if pd.isna(row.verdict) else row.verdict,
+            next((text for text in (row.verdict, row.no_verdict) if pd.notna(text)), "provisional"),
         )
         for row in filter(is_priced, money.itertuples())
         if not lacks_margin(row)

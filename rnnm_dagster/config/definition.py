@@ -1,5 +1,6 @@
 """What campaigns.yaml can say about a campaign."""
 
+import datetime
 import re
 from typing import Annotated, Any, Literal
 
@@ -110,6 +111,7 @@ class Definition(Spelling):
         default=(), description="The code of a loss of data that is real, from its message."
     )
     attributes: dict[Text, Attribute] = Field(default={}, description="What the bias may depend on.")
+    date: Text | None = Field(default=None, description="The day on which it ran, such as 2026-03-31.")
     cost: float | None = Field(
         default=None, ge=0, description="What the campaign cost, in the unit of revenue."
     )
@@ -121,6 +123,14 @@ class Definition(Spelling):
     )
     window_days: WindowDays | None = Field(default=None, description="In the logs: its own window.")
     same_day: SameDay | None = Field(default=None, description="In the logs: its own `same_day`.")
+
+    @field_validator("date")
+    @classmethod
+    def _iso_date(cls, date: str | None) -> str | None:
+        try:
+            return date and datetime.date.fromisoformat(date).isoformat()
+        except ValueError:
+            raise ValueError("that is not a date. Write the year, month and day, as in 2026-03-31") from None
 
 
 class Defaults(Definition, Options):

@@ -11,7 +11,7 @@ from rnnm_dagster.matching.options import Options
 
 _NOT_ABOUT_READING = {
     *("attributes", "cost", "conversion", "revenue", "margin", "value_per_conversion"),
-    *("holdout_share", "holdout_scope", "control_is_offer", "accept"),
+    *("holdout_share", "holdout_scope", "control_is_offer", "accept", "date"),
 }
 
 

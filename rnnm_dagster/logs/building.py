@@ -145,6 +145,7 @@ def _describe(cohort: Cohort) -> dict[str, Any]:
         "last_sent_at": as_time(when.max() - cohort.delay),
         "n_sends": len(when),
         "n_measured": measured,
+        "quarters": _by_quarter(cohort.measured.when - cohort.delay),
         "n_pending": cohort.pending,
         "maturity": "final" if not cohort.pending else "provisional" if measured >= _FEWEST else "maturing",
         "due_at": as_time(due) if due and measured < _FEWEST else None,
@@ -153,6 +154,12 @@ def _describe(cohort: Cohort) -> dict[str, Any]:
         "reason": reason,
         "notes": " ".join(notes) or None,
     }
+
+
+def _by_quarter(seconds: np.ndarray) -> str:
+    days, counts = np.unique(seconds // DAY, return_counts=True)
+    quarters = pd.to_datetime(days, unit="D").to_period("Q").astype(str)
+    return pd.Series(counts).groupby(quarters).sum().to_json()
 
 
 def _customers(cohort: Cohort, rows: Moments, treated: np.ndarray, definition: Definition) -> Customers:

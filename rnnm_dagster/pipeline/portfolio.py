@@ -52,7 +52,7 @@ def model_inputs(
         matched.rename(columns={"att": "obs_att", "se": "obs_se"})
         .merge(counts, on=_KEY, suffixes=("", "_all"))
         .merge(holdouts, on=_KEY, how="left")
-        .merge(campaigns[["campaign", "attributes"]], on="campaign")
+        .merge(campaigns[["campaign", "attributes", "date"]], on="campaign")
     )
     # Where a sound experiment stands alone, the lift describes its exposed customers, matched or not.
     tested = rows["holdout_att"].notna() & rows["holdout_fault"].isna()
@@ -91,10 +91,11 @@ def _with_logged(rows: pd.DataFrame, logged: pd.DataFrame) -> pd.DataFrame:
         for outcome, mean in json.loads(text).items()
     }
     middle = own["first_sent_at"] + (own["last_sent_at"] - own["first_sent_at"]) / 2
+    days = {name: f"{at:%Y-%m-%d}" for name, at in middle.items()}
     return rows.assign(
         control_mean=[usual.get(key) for key in rows[_KEY].itertuples(index=False, name=None)],
         triggered=rows["campaign"].map(own["triggered"].to_dict()),
-        date=rows["campaign"].map({name: f"{at:%Y-%m-%d}" for name, at in middle.items()}),
+        date=[days.get(name, date) for name, date in rows[["campaign", "date"]].to_numpy()],
     )
 
 
@@ -215,6 +216,7 @@ def value(
     published: pd.DataFrame,
     terms: pd.DataFrame,
     overlaps: pd.DataFrame,
+    groups: pd.DataFrame,
     kept_money: pd.DataFrame,
     kept_increments: pd.DataFrame,
 ) -> Rows:
@@ -229,18 +231,23 @@ def value(
         terms[~terms["campaign"].isin(outdated)],
         # Finding none says nothing about the campaigns that have no ids.
         overlap=shared if shared > 0 or len(overlaps) == len(terms) > 0 else None,
+        groups=groups,
         seed=model.seed,
     )
-    totals = money.totals
+    totals, grouped = money.totals, money.group_totals
     if outdated:
         # Totals come from today's draws, so they would not agree with those campaigns' rows.
         note = f"Failed campaigns whose lift predates today's bias model ({len(outdated):,}) are left out."
-        notes = [note if pd.isna(other) else f"{other} {note}" for other in totals["note"]]
-        totals = totals.assign(note=notes, n_left_out=totals["n_left_out"] + len(outdated))
+        totals, grouped = (
+            rows.assign(note=[note if pd.isna(other) else f"{other} {note}" for other in rows["note"]])
+            for rows in (totals, grouped)
+        )
+        totals["n_left_out"] += len(outdated)
     return {
         decisions.CAMPAIGN_MONEY: _with_kept(money.campaigns, kept_money),
         decisions.INCREMENTS: _with_kept(money.increments, kept_increments),
         decisions.PORTFOLIO_TOTALS: totals,
+        decisions.GROUP_TOTALS: grouped,
     }
 
 

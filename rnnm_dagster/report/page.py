@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.forest import SERIES
-from rnnm_dagster.report import analysis, formatting, logs, payoff, ranking, summary
+from rnnm_dagster.report import analysis, breakdown, formatting, logs, payoff, ranking, summary
 from rnnm_dagster.report.results import Results
 from rnnm_dagster.report.segments import losing_levels
 
@@ -45,7 +45,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(formatting=formatting, payoff=payoff, series=SERIES)
+    environment.globals.update(breakdown=breakdown, formatting=formatting, payoff=payoff, series=SERIES)
     environment.globals["losing_levels"] = losing_levels
     environment.tests["finite"] = math.isfinite
     environment.filters.update(

@@ -7,11 +7,26 @@ from rnnm_dagster.report import formatting
 
 TRUSTED = ("experiment", "calibrated")
 VERDICTS = ("lost money", "likely lost money", "too close to call", "likely paid off", "paid off")
+UNLIKE = "unlike tested"
+# By `campaign_money.no_verdict`: in a few words, and in full.
+HELD_BACK = {
+    UNLIKE: (
+        "unlike any tested",
+        "No verdict, and not in the totals: the holdouts cannot vouch for a campaign unlike any that was "
+        "tested. Give one of its kind a holdout.",
+    ),
+    "pulled forward": (
+        "its lift fell back",
+        "No verdict, and not in the totals: its profit counts purchases that were only pulled forward. "
+        "Lengthen `window_days` to count the fall.",
+    ),
+}
 
 
 def is_priced(money: Any) -> bool:
     """Whether a row of campaign_money sets a cost against revenue that a holdout backs."""
-    return money.evidence in TRUSTED and math.isfinite(money.cost + money.incremental_revenue)
+    backed = money.evidence in TRUSTED and money.no_verdict != UNLIKE
+    return backed and math.isfinite(money.cost + money.incremental_revenue)
 
 
 def lacks_margin(money: Any) -> bool:

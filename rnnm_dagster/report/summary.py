@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from rnnm_dagster.report import formatting, logs
+from rnnm_dagster.report.breakdown import measures
 from rnnm_dagster.report.payoff import TRUSTED, VERDICTS, break_even, lacks_margin
 from rnnm_dagster.report.results import Results, Row
 
@@ -35,6 +36,8 @@ def headline(results: Results) -> Headline:
     verdicts = Counter(row.verdict for row in results.rows("campaign_money") if row.verdict)
     if verdicts:
         return _payoff(verdicts, len(_without_margin(results)), count)
+    if results.rows("campaign_money", no_verdict="pulled forward") and not results.provisional:
+        return Headline("No payoff can be claimed yet", "The lift fell back after the window.")
     if results.row("portfolio_totals", measure="profit"):
         return Headline(
             "No verdict yet",
@@ -44,7 +47,7 @@ def headline(results: Results) -> Headline:
         return _margin_needed(total, _without_margin(results), count)
     for outcome in results.outcomes:
         if trusted := [row for row in lifts if row.outcome == outcome and row.evidence in TRUSTED]:
-            raised = sum(row.lift_low > 0 for row in trusted)
+            raised = sum(row.lift_low > 0 and not row.unlike_tested for row in trusted)
             return Headline(
                 f"{raised:,} of {formatting.plural(count, 'campaign')} clearly raised “{outcome}”",
                 "A verdict needs a campaign’s cost, revenue and margin in campaigns.yaml, and a revenue "
@@ -110,16 +113,9 @@ def _margin_needed(total: Row, campaigns: list[Row], count: int) -> Headline:
 
 
 def totals(results: Results) -> list[Total]:
-    money = formatting.money(results.currency)
-    measures = {
-        "profit": ("Profit", formatting.money(results.currency, signed=True)),
-        "incremental_revenue": ("Extra revenue", money),
-        "iroas": ("Return on spend", formatting.MULTIPLE),
-        "incremental_conversions": ("Extra conversions", formatting.COUNT),
-    }
     found = [
         Total(label, unit.ranged(row.total, row.total_low, row.total_high), row)
-        for measure, (label, unit) in measures.items()
+        for measure, (label, unit) in measures(results).items()
         if (row := results.row("portfolio_totals", measure=measure)) and math.isfinite(row.total)
     ]
     if _without_margin(results) and (row := results.row("portfolio_totals", measure="break_even_margin")):

@@ -73,6 +73,7 @@ def publish(
         increments=money.increments,
         campaign_money=money.campaigns,
         portfolio_totals=money.totals,
+        group_totals=money.group_totals,
         holdout_plan=correction.plan(),
         lift_history=history.filter(regex="^(refresh|campaign|outcome|lift|evidence)"),
         lift_changes=moved.filter(regex="^(refresh|campaign|outcome|lift$|evidence)").assign(

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from rnnm_dagster.pipeline import holdouts, portfolio, segments, status
+from rnnm_dagster.pipeline import economics, holdouts, portfolio, segments, status
 from rnnm_dagster.pipeline.asset import asset
 from rnnm_dagster.pipeline.assets.calibration import (
     campaign_stages,
@@ -13,8 +13,8 @@ from rnnm_dagster.pipeline.assets.calibration import (
     holdout_lift,
     model_of,
 )
-from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns, log_campaigns
-from rnnm_dagster.pipeline.assets.matching import segment_estimates
+from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns, log_campaigns, raw_campaigns
+from rnnm_dagster.pipeline.assets.matching import lift_curve, segment_estimates
 from rnnm_dagster.pipeline.step import Step
 from rnnm_dagster.warehouse.tables.decisions import INCREMENTS
 
@@ -34,12 +34,18 @@ def audience_overlap(step: Step) -> None:
         log_campaigns,
         audience_overlap,
         campaign_status,
-    ]
+        raw_campaigns,
+        lift_curve,
+    ],
+    version=2,
 )
 def campaign_money(step: Step) -> None:
     kept = [status.kept_rows(step, campaign_status, table) for table in (step.asset.table, INCREMENTS)]
-    terms = portfolio.economics(step.last_good(campaigns), step.last_good(log_campaigns))
-    step.derive(portfolio.value, model_of(step), effect_draws, corrected_lift, terms, audience_overlap, *kept)
+    listed, logged = step.last_good(campaigns), step.last_good(log_campaigns)
+    findings = step.last_good(raw_campaigns), step.last_good(lift_curve), step.read(corrected_lift)
+    terms = economics.with_log_findings(portfolio.economics(listed, logged), logged, *findings)
+    inputs = effect_draws, corrected_lift, terms, audience_overlap, economics.groups(listed, logged)
+    step.derive(portfolio.value, model_of(step), *inputs, *kept)
 
 
 @asset(
@@ -71,6 +77,11 @@ def increments(step: Step) -> None:
 
 @asset(deps=[campaign_money])
 def portfolio_totals(step: Step) -> None:
+    step.take_from(campaign_money)
+
+
+@asset(deps=[campaign_money])
+def group_totals(step: Step) -> None:
     step.take_from(campaign_money)
 
 

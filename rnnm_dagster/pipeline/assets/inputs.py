@@ -15,7 +15,7 @@ def logs(step: Step) -> None:
     log_ingestion.read(step)
 
 
-@asset(deps=[logs], version=2, optional=True)
+@asset(deps=[logs], version=3, optional=True)
 def log_campaigns(step: Step) -> None:
     log_ingestion.build(step, step.state(logs))
 

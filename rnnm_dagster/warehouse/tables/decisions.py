@@ -98,6 +98,13 @@ CAMPAIGN_MONEY = Table(
             "`paid off` or `lost money` when the profit's interval excludes zero; `likely paid off` or "
             "`likely lost money` when 90% sure; else `too close to call`.",
         ),
+        text(
+            "no_verdict",
+            "Why a verdict is held back: `unlike tested`, `pulled forward` or `provisional`.",
+            "corrected_lift.unlike_tested",
+            "lift_curve.att",
+            "log_campaigns.maturity",
+        ),
     ),
 )
 
@@ -114,9 +121,29 @@ PORTFOLIO_TOTALS = Table(
         count("n_left_out", "Campaigns not counted.", "corrected_lift.evidence"),
         text(
             "note",
-            "Whether audiences overlap, or failed campaigns are left out.",
+            "Which campaigns are left out, and whether a purchase may be counted twice.",
             "audience_overlap.portfolio_shared",
         ),
+    ),
+    stage="campaign_money",
+)
+
+GROUP_TOTALS = Table(
+    "group_totals",
+    "dimension, level and measure",
+    "The same totals by quarter and by each attribute. A campaign in the logs is split between quarters by "
+    "its measured sends.",
+    ("dimension", "level", "measure"),
+    (
+        text("dimension", "`quarter`, or an attribute's name.", "campaigns.attributes"),
+        text(
+            "level",
+            "A quarter such as `2026Q1`, an attribute's value or band of values, or `(not set)`.",
+            "campaigns.attributes",
+            "campaigns.date",
+            "log_campaigns.quarters",
+        ),
+        *PORTFOLIO_TOTALS.columns,
     ),
     stage="campaign_money",
 )

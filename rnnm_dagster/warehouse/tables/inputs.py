@@ -10,6 +10,7 @@ CAMPAIGNS = Table(
     (
         CAMPAIGN,
         text("source", "The file or query that its customers come from."),
+        text("date", "The day on which it ran, as YYYY-MM-DD, where campaigns.yaml gives one."),
         number("cost", "What it cost, in the unit of revenue."),
         text("conversion", "The outcome that counts conversions."),
         text("revenue", "The outcome that is revenue."),

@@ -39,6 +39,7 @@ LOG_CAMPAIGNS = Table(
         _time("last_sent_at", "Its latest."),
         count("n_sends", "Its sends, without the repeats that came while a window was open.", "logs.rows"),
         count("n_measured", "Those that the lift describes.", "logs.starts_at", "logs.ends_at", "logs.gaps"),
+        text("quarters", "How many of those were sent in each quarter, as JSON."),
         count("n_pending", "Those whose window is open.", "logs.ends_at"),
         text(
             "maturity", "`maturing` (no lift yet), `provisional` (no verdict yet) or `final`.", "logs.ends_at"
