@@ -80,7 +80,9 @@ class Correction:
             raise InputError(
                 'Money needs to know which outcome is which. Give campaigns an "outcome" column.'
             )
-        return value_campaigns(self.portfolio, self.draws, economics, overlap=overlap, groups=self.groups, seed=self.seed)
+        return value_campaigns(
+            self.portfolio, self.draws, economics, overlap=overlap, groups=self.groups, seed=self.seed
+        )
 
     def plan(self, steps: int = 5) -> pd.DataFrame:
         """The best next holdouts; see `plan_holdouts`. The campaigns need n_treated and n_control columns."""

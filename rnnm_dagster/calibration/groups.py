@@ -28,7 +28,9 @@ def groups_of(
     parts = [pd.DataFrame(rows, columns=GROUPS).sort_values("level", kind="stable")]
     for name, values in attributes.items():
         levels = _levels(values).rename_axis("campaign").reset_index(name="level")
-        parts.append(levels.assign(dimension=f"{name} (attribute)" if name == QUARTER else str(name), share=1.0))
+        parts.append(
+            levels.assign(dimension=f"{name} (attribute)" if name == QUARTER else str(name), share=1.0)
+        )
     return stack((part for part in parts if (part["level"] != NOT_SET).any()), GROUPS)
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from rnnm_dagster.calibration.evidence import blocks
 from rnnm_dagster.calibration.frames import KEY, Z95, Floats
 from rnnm_dagster.calibration.mixture import Mixture, Sampled
-from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio
+from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio, correlation_matrix
 from rnnm_dagster.calibration.posterior import draws_of, effect_names
 from rnnm_dagster.calibration.scales import Scale
 from rnnm_dagster.calibration.similarity import unlike_tested
@@ -91,6 +92,8 @@ def lift_draws(portfolio: Portfolio, draws: pd.DataFrame, lift: pd.DataFrame, se
     for column, key in enumerate(rows[KEY].astype(str).to_numpy()):
         rng = np.random.default_rng([seed, *(zlib.crc32(part.encode()) for part in key)])
         noise[:, column] = rng.permutation(normal)
+    if portfolio.correlations is not None:
+        _correlate(noise, rows[rows["tested"] & ~rows["trains"]], portfolio.correlations)
     result = lift["lift"].to_numpy() + lift["lift_sd"].to_numpy() * noise
     for outcome in portfolio.trained:
         values = draws_of(draws, outcome.name, effect_names(outcome))
@@ -98,6 +101,22 @@ def lift_draws(portfolio: Portfolio, draws: pd.DataFrame, lift: pd.DataFrame, se
             effects = outcome.scale.from_model(values[np.arange(SAMPLES) * len(values) // SAMPLES])
             result[:, outcome.rows.index[outcome.pooled]] = effects[:, outcome.pooled]
     return result
+
+
+def _correlate(noise: Floats, alone: pd.DataFrame, correlations: pd.DataFrame) -> None:
+    """Mixes, in place, the noise of experiments that stand alone and share customers."""
+    for _, rows in alone.groupby("outcome", observed=True):
+        holdouts = correlation_matrix(correlations, rows)[len(rows) :, len(rows) :]
+        for members, block in blocks(holdouts):
+            if len(members) > 1:
+                # Correlations that were estimated pair by pair need not fit together.
+                variances, axes = np.linalg.eigh(block + np.eye(len(block)))
+                root = axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
+                columns = rows.index[members]
+                mixed = noise[:, columns] @ root
+                # Each keeps its own values in a new order, so that its quantiles stay exact.
+                ranks = mixed.argsort(axis=0).argsort(axis=0)
+                noise[:, columns] = np.sort(noise[:, columns[0]])[ranks]
 
 
 def _effects(outcome: OutcomeModel, draws: pd.DataFrame | None) -> Mixture | Sampled | None:

@@ -158,8 +158,10 @@ def _read_economics(economics: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame
     return terms
 
 
-def _pick(values: Floats, lift: pd.DataFrame, terms: pd.DataFrame, role: str) -> tuple[Floats, np.ndarray, np.ndarray]:
-    """For the outcome with this role, if any: each campaign's draws, its evidence, and whether it is unlike."""
+def _pick(
+    values: Floats, lift: pd.DataFrame, terms: pd.DataFrame, role: str
+) -> tuple[Floats, np.ndarray, np.ndarray]:
+    """Each campaign's draws, evidence and unlikeness, for its outcome with this role if it has one."""
     position = {key: row for row, key in enumerate(lift[KEY].itertuples(index=False, name=None))}
     found = np.array([position.get(key, -1) for key in zip(terms["campaign"], terms[role], strict=True)], int)
     grades, unlike = np.array([*lift["evidence"], None]), np.array([*lift["unlike_tested"].notna(), False])

@@ -27,7 +27,7 @@ _PER_SEND = "A yes/no outcome from the logs counts a buyer once for each send, s
 
 @dataclass(frozen=True)
 class Ledger:
-    """draws: (draws, campaigns) of conversions, revenue, profit, cost and cost_of_revenue; NaN if not counted.
+    """draws: (draws, campaigns): conversions, revenue, profit, cost and cost_of_revenue; NaN if left out.
 
     terms: a row per campaign, with the flags unlike_conversion, unlike_revenue, pulled_forward, from_logs and
         per_send.
@@ -53,7 +53,9 @@ class Ledger:
             for row in self._rows(own["place"].to_numpy(), own["share"].to_numpy(float))
         ]
         rows = pd.DataFrame(found, columns=GROUP_TOTALS)
-        return stack([rows[rows.groupby("measure")["n_campaigns"].transform("any").astype(bool)]], GROUP_TOTALS)
+        return stack(
+            [rows[rows.groupby("measure")["n_campaigns"].transform("any").astype(bool)]], GROUP_TOTALS
+        )
 
     def _rows(self, members: NDArray[np.intp], shares: Floats) -> list[list]:
         rows = []
@@ -73,7 +75,10 @@ class Ledger:
         def among(flag: str, campaigns: NDArray[np.intp]) -> int:
             return int(self.terms[flag].to_numpy()[campaigns].sum())
 
-        reasons = {f"unlike_{role}": "unlike any that was tested", "pulled_forward": "whose lift fell back later"}
+        reasons = {
+            f"unlike_{role}": "unlike any that was tested",
+            "pulled_forward": "whose lift fell back later",
+        }
         notes = [
             f"Left out: {counted(number, 'campaign')} {why}."
             for flag, why in reasons.items()

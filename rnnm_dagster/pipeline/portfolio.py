@@ -44,6 +44,7 @@ def model_inputs(
     campaigns: pd.DataFrame,
     logged: pd.DataFrame,
     later_sends: pd.DataFrame,
+    correlations: pd.DataFrame,
     *,
     settings: Settings,
 ) -> str:
@@ -79,7 +80,7 @@ def model_inputs(
             row = {"campaign": name, "outcome": outcome, "withheld": reason, "attributes": "{}"}
             for column in _COLUMNS:
                 columns[column].append(row.get(column))
-    return json.dumps(chosen | {"rows": columns})
+    return json.dumps(chosen | {"rows": columns, "correlations": correlations.to_dict("list")})
 
 
 def _with_logged(rows: pd.DataFrame, logged: pd.DataFrame) -> pd.DataFrame:
@@ -137,7 +138,11 @@ def _model(inputs: str) -> Model:
     # An attribute may be called anything, even "outcome". A final space sets it apart.
     attributes = attributes.rename(columns=lambda name: f"{name} " if name in rows else name)
     portfolio = prepare_portfolio(
-        rows.join(attributes), attributes=list(attributes), scale=given["scale"], priors=given["priors"]
+        rows.join(attributes),
+        attributes=list(attributes),
+        scale=given["scale"],
+        priors=given["priors"],
+        correlations=pd.DataFrame(given["correlations"]),
     )
     return Model(portfolio, given["seed"], unusable)
 

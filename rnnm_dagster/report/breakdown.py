@@ -34,7 +34,9 @@ def measures(results: Results) -> dict[str, tuple[str, formatting.Unit]]:
 
 def breakdowns(results: Results) -> list[Breakdown]:
     """A dimension with one level would repeat the totals."""
-    shown = {name: one for name, one in measures(results).items() if results.rows("group_totals", measure=name)}
+    shown = {
+        name: one for name, one in measures(results).items() if results.rows("group_totals", measure=name)
+    }
     lines: dict[str, list[Line]] = {}
     for first in results.rows("group_totals", measure=next(iter(shown), "")):
         key = {"dimension": first.dimension, "level": first.level}
@@ -47,7 +49,9 @@ def breakdowns(results: Results) -> list[Breakdown]:
 
 def notes(totals: Iterable[Row]) -> str:
     """Each sentence of these rows' notes, once."""
-    return " ".join(dict.fromkeys(one for row in totals if row.note for one in re.split(r"(?<=\.) ", row.note)))
+    return " ".join(
+        dict.fromkeys(one for row in totals if row.note for one in re.split(r"(?<=\.) ", row.note))
+    )
 
 
 def lacks_channel(results: Results) -> bool:

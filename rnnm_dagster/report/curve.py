@@ -17,7 +17,9 @@ def curve_sentence(curve: Sequence[Any], window_days: float, unit: Unit, lift: A
     first, last = (_figure(rows[day], unit) for day in (shape.day, shape.last_day))
     if shape.name == LASTED:
         return f"The lift lasted: it was {first}, and {last}."
-    return f"{shape.name.capitalize()} of the lift was {PULLED_FORWARD}: it reached {first}, and fell to {last}."
+    return (
+        f"{shape.name.capitalize()} of the lift was {PULLED_FORWARD}: it reached {first}, and fell to {last}."
+    )
 
 
 def _figure(row: Any, unit: Unit) -> str:

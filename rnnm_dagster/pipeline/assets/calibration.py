@@ -1,8 +1,10 @@
 """From the campaigns' estimates and holdouts to the published lift: the steps of `correct_bias`."""
 
+from functools import partial
+
 import pandas as pd
 
-from rnnm_dagster.pipeline import holdouts, portfolio, status, tasks
+from rnnm_dagster.pipeline import holdouts, portfolio, shared_errors, status, tasks
 from rnnm_dagster.pipeline.asset import asset
 from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns, lift_tests, log_campaigns, raw_campaigns
 from rnnm_dagster.pipeline.assets.matching import (
@@ -25,9 +27,16 @@ def experiments(step: Step) -> None:
     step.each_campaign(tasks.measure_experiment, *inputs, settings=designs, stores=False)
 
 
+@asset(deps=[raw_campaigns, encoded_covariates, matching_scores, median_att])
+def error_sketches(step: Step) -> None:
+    # An asset of the whole portfolio reads these files, and could not have a damaged one made again.
+    step.cache.files.discard_damaged(step.previous.keys.values())
+    step.each_campaign(shared_errors.sketch, *step.asset.deps)
+
+
 STAGES = (
     *(log_campaigns, raw_campaigns, campaigns, audiences, encoded_covariates, matching_scores),
-    *(projection_att, median_att, segment_estimates, lift_curve, experiments),
+    *(projection_att, median_att, segment_estimates, lift_curve, experiments, error_sketches),
 )
 
 
@@ -65,7 +74,17 @@ def holdout_checks(step: Step) -> None:
     step.take_from(holdout_lift)
 
 
-@asset(deps=[median_att, holdout_lift, raw_campaigns, campaigns, log_campaigns, later_sends])
+@asset(deps=[error_sketches, campaign_stages, median_att, holdout_lift])
+def error_correlations(step: Step) -> None:
+    pointers = step.read(campaign_stages).query("stage == 'error_sketches'")
+    keys = dict(pointers[["campaign", "input_hash"]].to_numpy())
+    used = shared_errors.estimates_in_use(step.last_good(median_att), step.read(holdout_lift))
+    step.derive(partial(shared_errors.correlate, step.cache.files), keys, used)
+
+
+@asset(
+    deps=[median_att, holdout_lift, raw_campaigns, campaigns, log_campaigns, later_sends, error_correlations]
+)
 def discrepancy(step: Step) -> None:
     step.facts["model"] = portfolio.model_inputs(
         *map(step.last_good, step.asset.deps), settings=step.settings

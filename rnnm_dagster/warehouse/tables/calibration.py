@@ -75,6 +75,32 @@ HOLDOUT_LIFT = Table(
     ),
 )
 
+ERROR_SKETCHES = Table(
+    "error_sketches",
+    "campaign with customer ids, outcome and estimate",
+    "Its customers' parts in each estimate's error, hashed by id. They are in warehouse/customers.",
+    ("campaign", "outcome", "estimate"),
+    (CAMPAIGN, OUTCOME, text("estimate", "`matched` or `holdout`.", "median_att.se")),
+    scope="campaign",
+    published=False,
+)
+
+ERROR_CORRELATIONS = Table(
+    "error_correlations",
+    "outcome and pair of estimates",
+    "Estimates whose sampling errors go together, because their campaigns share customers. A pair is left "
+    "out if its correlation is under 0.05, or could be chance.",
+    ("outcome", "campaign", "estimate", "other", "other_estimate"),
+    (
+        OUTCOME,
+        CAMPAIGN,
+        text("estimate", "Its `matched` or its `holdout` estimate."),
+        text("other", "The other campaign.", "error_sketches.campaign"),
+        text("other_estimate", "Which of that one's estimates.", "error_sketches.estimate"),
+        number("correlation", "From -1 to 1.", "median_att.se", "holdout_lift.holdout_se"),
+    ),
+)
+
 HOLDOUT_CHECKS = Table(
     "holdout_checks",
     "campaign and check",
