@@ -25,6 +25,8 @@ _BUCKETS = 8192
 # Weaker ones are dropped, since they would join all campaigns into one block that is slow to sample.
 _WEAKEST = 0.05
 _CLEAR_Z = 3.5
+# A shared arm with few buyers gives a strong correlation that no test could tell from chance.
+_ALWAYS_KEPT = 0.15
 _AT_ONCE = 256
 
 
@@ -64,7 +66,7 @@ def _pairs(rows: pd.DataFrame) -> pd.DataFrame:
     for start in range(0, len(rows), _AT_ONCE):
         some = slice(start, start + _AT_ONCE)
         found, noise = sketches[some] @ sketches[start:].T, np.sqrt(squares[some] @ squares[start:].T)
-        clear = np.triu(np.abs(found) > np.maximum(_WEAKEST, _CLEAR_Z * noise), 1)
+        clear = np.triu(np.abs(found) > np.clip(_CLEAR_Z * noise, _WEAKEST, _ALWAYS_KEPT), 1)
         first, second = (start + places for places in np.nonzero(clear))
         pairs = {
             "outcome": rows["outcome"].iloc[0],

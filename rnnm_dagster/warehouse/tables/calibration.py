@@ -89,7 +89,7 @@ ERROR_CORRELATIONS = Table(
     "error_correlations",
     "outcome and pair of estimates",
     "Estimates whose sampling errors go together, because their campaigns share customers. A pair is left "
-    "out if its correlation is under 0.05, or could be chance.",
+    "out if its correlation is under 0.05, or under 0.15 and could be chance.",
     ("outcome", "campaign", "estimate", "other", "other_estimate"),
     (
         OUTCOME,
