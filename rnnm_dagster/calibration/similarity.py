@@ -37,7 +37,7 @@ def unlike_tested(outcome: OutcomeModel) -> NDArray[np.object_]:
     usual = max(np.ptp(model.obs[tested]), np.abs(model.obs[tested]).mean())
     findings["Its matched lift is far outside the tested range."] = outside(
         model.obs, usual + CLEARLY * np.sqrt(model.obs_var)
-    )
+    ) & _beyond_chance(model.obs, tested)
     baseline = (outcome.rows["treated_mean"] - outcome.rows["obs_att"]).to_numpy()
     if (baseline[tested] > 0).all():
         size = np.log(np.maximum(baseline, np.finfo(float).tiny))
