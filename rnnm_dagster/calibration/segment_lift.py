@@ -49,7 +49,9 @@ def segment_lift(
         errors = row["obs_se"] * row["holdout_se"]
         whole = Whole(
             draws[:, row["index"]],
-            *(row[name] for name in ("obs_att", "obs_se", "treated_mean")),
+            att=row["obs_att"],
+            se=row["obs_se"],
+            treated_mean=row["treated_mean"],
             correlation=row["holdout_cov"] / errors if errors > 0 else 0.0,
             relative=outcome not in additive,
         )

@@ -2,7 +2,8 @@
 
     estimate_k ~ N(θ_k, ·)     θ_k ~ N(μ, (τ·size_k)²)     τ ~ half-Cauchy     Σ share_k·θ_k = lift
 
-Given τ everything is Gaussian, so its posterior is a set of weights on a grid. Each draw of the campaign's
+One level may stand out with a wider prior, or the others' agreement would shrink it away. Given τ and that
+level everything is Gaussian, so their posterior is a set of weights on a grid. Each draw of the campaign's
 lift is split in turn, so the levels add up in every draw and carry the campaign's uncertainty.
 """
 
@@ -21,7 +22,9 @@ _UNEVEN_BIAS = 1 / 3
 # Levels that hold this share of the exposed stand for the whole campaign's matched lift.
 _NEARLY_ALL = 0.9
 _MAX_CORRELATION = 0.9
-_GRID = 96
+# How far a lone level may stand out from the rest, in typical standard errors.
+_STANDS_OUT = 4
+_GRID = 64
 
 
 @dataclass(frozen=True)
@@ -63,20 +66,25 @@ def split_lift(levels: pd.DataFrame, whole: Whole, rng: np.random.Generator) -> 
     value, slope, variance = _with_experiment(matched, levels, whole.correlation)
     seen = np.isfinite(variance)
     scale = float(np.sqrt(np.mean(whole.draws**2)))
-    if seen.any():
-        scale = np.hypot(scale, np.sqrt(np.median(variance[seen]))) / 2
+    noise = np.sqrt(np.median(variance[seen])) if seen.any() else scale
+    scale = np.hypot(scale, noise) / 2
     if seen.sum() < 2:
         # Nothing shows how far the levels differ, and a Cauchy's tails would make that boundless.
-        spread, p_value = np.abs(rng.normal(0, 2 * scale, len(moves))), np.nan
+        prior, p_value = (rng.normal(0, 2 * scale, (len(moves), 1)) * size) ** 2, np.nan
     else:
         measured = _Estimates(value[seen], slope[seen] * moves.std(), variance[seen])
         spreads = np.geomspace(scale / 100, 30 * scale + 10 * np.ptp(value[seen]), _GRID)
-        log_prior = np.log(spreads) - np.log1p((spreads / scale) ** 2)
-        misfit, log_volume = _misfit(measured, (spreads[:, None] * size[seen]) ** 2)
-        spread = rng.choice(spreads, len(moves), p=softmax(log_prior - (misfit + log_volume) / 2))
+        # A row in which no level stands out, then one for each that may. Together those are as likely as it.
+        extra = np.vstack([np.zeros(len(share)), np.eye(len(share))[seen]]) * (_STANDS_OUT * noise) ** 2
+        chances = np.outer(spreads / (scale**2 + spreads**2), np.r_[seen.sum(), np.ones(seen.sum())])
+        between = (spreads[:, None, None] ** 2 + extra).reshape(-1, len(share)) * size**2
+        misfit, log_volume = _misfit(measured, between[:, seen])
+        prior = rng.choice(
+            between, len(moves), p=softmax(np.log(chances.ravel()) - (misfit + log_volume) / 2)
+        )
         p_value = float(chdtrc(seen.sum() - 1, _misfit(measured, np.zeros((1, seen.sum())))[0][0]))
 
-    prior, estimates = (spread[:, None] * size) ** 2, value + moves[:, None] * slope
+    estimates = value + moves[:, None] * slope
     precision = 1 / (prior + variance)
     total = precision.sum(axis=1, keepdims=True) if seen.any() else np.inf
     centre = (precision * estimates).sum(axis=1, keepdims=True) / total

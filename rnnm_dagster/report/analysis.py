@@ -63,9 +63,9 @@ def _outcome_detail(results: Results, lift: Row) -> OutcomeDetail:
             charts.append(
                 estimate.projections_chart(atts, matched.att, matched.ci_low, matched.ci_high, binary=binary)
             )
-    if segments := segments_of(results, lift):
-        levels = columns([row for segment in segments for row in segment.levels])
-        charts.append(estimate.segments_chart(levels, lift.lift, binary=binary))
+    segments = segments_of(results, lift)
+    if measured := [row for segment in segments for row in segment.levels if row.basis]:
+        charts.append(estimate.segments_chart(columns(measured), lift.lift, binary=binary))
     if lift.evidence != "withheld" and len(history := results.rows("lift_history", **key)) > 1:
         charts.append(estimate.history_chart(columns(history), binary=binary))
     checks = sorted(results.rows("matching_checks", **key), key=attrgetter("passed"))

@@ -60,3 +60,11 @@ def test_like_levels_are_shrunk_together():
     found = [trial(seed, np.ones(4), noise=0.2, randomised=True) for seed in range(60)]
     shrunk = np.mean([(split.draws.mean(axis=0) - 1) ** 2 for split, _, _ in found])
     assert shrunk < 0.4 * np.mean([(att - 1) ** 2 for _, _, att in found])
+
+
+def test_a_lone_level_that_clearly_differs_is_not_shrunk_away():
+    rng, effects = np.random.default_rng(0), np.r_[np.ones(19), 6]
+    levels = pd.DataFrame({"share": 0.05, "holdout_att": effects, "holdout_se": 1.0})
+    levels[["treated_mean", "att", "se"]] = np.nan
+    whole = Whole(rng.normal(effects.mean(), 20**-0.5, 2000), np.nan, np.nan, np.nan)
+    assert split_lift(levels, whole, rng).draws[:, -1].mean() > 5

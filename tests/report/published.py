@@ -146,7 +146,9 @@ def _matching(rows, label):
     )
     spread = pd.DataFrame({"projection": range(50), "z": np.random.default_rng(0).normal(0, 0.3, 50)})
     projections = median.merge(spread, how="cross").eval("att = att + z * se")
-    segments = median[["campaign", "outcome", "att", "ci_low", "ci_high", "n_treated"]].assign(segment=label)
+    segments = median[["campaign", "outcome", "att", "ci_low", "ci_high", "n_treated"]].assign(
+        segment=label, basis="matching"
+    )
     segments = segments.eval("lift = att").eval("lift_low = ci_low").eval("lift_high = ci_high")
     checks = checks_frame([*result.checks.values(), Check("placebo", False, 0, f'"{label}" moved.')])
     balance = result.balance.assign(feature=[label, *result.balance["feature"][1:]])
