@@ -84,6 +84,7 @@ def _unreadable(asset: str, subject: str) -> str:
 
 
 _ANY_LOGS = "SELECT count(*) FROM logs"
+_GROUP = "(SELECT facts -> 'control_group' AS own FROM asset_states WHERE asset = 'log_campaigns')"
 _NOT_DUE = f"NOT contains(reason, '{logs.DUE}')"
 _UNREAD = (
     "SELECT campaign, failure, true FROM asset_keys WHERE asset = 'raw_campaigns' AND failure IS NOT NULL"
@@ -112,6 +113,14 @@ CHECKS = (
         f"SELECT campaign, CASE WHEN {_NOT_DUE} THEN reason ELSE notes END, false FROM log_campaigns "
         f"WHERE {_NOT_DUE} OR n_measured + n_pending < 0.9 * n_sends",
         "SELECT count(*) FROM log_campaigns",
+    ),
+    AssetCheck(
+        "log_campaigns",
+        "control_group_usable",
+        "The global control group is large enough, looks random and was withheld.",
+        "SELECT 'global control group', 'It is not used. ' || (own ->> 'problem') AS verdict, false "
+        f"FROM {_GROUP} WHERE verdict IS NOT NULL",
+        f"SELECT count(*) FROM {_GROUP} WHERE own::VARCHAR <> '{{}}'",
     ),
     AssetCheck(
         "raw_campaigns",
@@ -160,6 +169,15 @@ CHECKS = (
         "The data supports every lift that is due.",
         "SELECT campaign || ': ' || outcome, reason, false FROM corrected_lift "
         f"WHERE evidence = 'withheld' AND {_NOT_DUE}",
+    ),
+    AssetCheck(
+        "programme_lift",
+        "totals_agree",
+        "The campaigns' lifts add up to what the global control group shows, within their error.",
+        "SELECT outcome || ': ' || quarter, format('The control group shows {:,.0f}, and the campaigns add "
+        "up to {:,.0f}.', total, campaigns_total), false FROM programme_lift WHERE NOT agrees",
+        "SELECT count(*) FROM programme_lift",
+        advice="Marketing may be missing from the sends, or effects may outlast their windows.",
     ),
     AssetCheck(
         "report",

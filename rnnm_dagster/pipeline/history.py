@@ -92,6 +92,9 @@ def lifts(
     number, together = Counter(outcome for _, outcome in training), defaultdict[str, int](int)
     for (_, outcome), value in training.items():
         together[outcome] ^= value
+    for outcome, quarters in tables["programme_lift"].groupby("outcome"):
+        number[str(outcome)] += 1
+        together[str(outcome)] ^= int(digest(quarters[["quarter", "lift", "total"]]), 16)
     model = settings.model_dump(include={"scale", "priors", "seed"})
     for key, lift in _by_key(tables["corrected_lift"]).items():
         own, modelled = terms[key[0]], key[0] not in randomised

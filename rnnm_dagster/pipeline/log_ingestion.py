@@ -67,6 +67,8 @@ def build(step: Step, logs: AssetState) -> None:
     if not config.logs:
         return
     step.facts = {"settings": _settings(config), KEPT: step.previous.facts.get(KEPT, [])}
+    # As with the campaigns, the last good comparison stays if the logs fail.
+    step.facts["control_group"] = step.previous.facts.get("control_group", {})
     try:
         if problem := logs.facts.get("problem"):
             step.facts["logged"] = {"problem": problem}
@@ -91,6 +93,7 @@ def _settings(config: Config) -> str | None:
 
 def _build_all(step: Step, config: Config, index_key: str) -> None:
     from rnnm_dagster.logs.fingerprints import reach_of
+    from rnnm_dagster.logs.programme import compare_control_group
     from rnnm_dagster.logs.reading import definitions
     from rnnm_dagster.logs.records import load_records
 
@@ -122,6 +125,7 @@ def _build_all(step: Step, config: Config, index_key: str) -> None:
         )
         hashes[step.keys[job.campaign]] = [row[column] for column in _STORED if column in row]
     step.facts[KEPT] = [one for key in step.keys.values() for one in hashes[key]]
+    step.facts["control_group"] = compare_control_group(records)
 
 
 def _build(

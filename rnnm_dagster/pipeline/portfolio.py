@@ -6,8 +6,8 @@ The statistics are imported only once there is work to do.
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
-from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -47,6 +47,7 @@ def model_inputs(
     correlations: pd.DataFrame,
     *,
     settings: Settings,
+    control_group: Mapping[str, Any] | None = None,
 ) -> str:
     """As JSON, the frame that `correct_bias` takes and its settings. Costs are not among them."""
     rows = (
@@ -72,6 +73,7 @@ def model_inputs(
     largest = rows["obs_se"] * rows["holdout_se"]
     rows["holdout_cov"] = rows["holdout_cov"].clip(-largest, largest)
     chosen = settings.model_dump(include={"scale", "priors", "seed"}, exclude_none=True)
+    chosen["control_group"] = (control_group or {}).get("outcomes", {})
     columns = rows[_COLUMNS].to_dict("list")
     for name, outcomes, reason in logged.dropna(subset="reason")[
         ["campaign", "outcomes", "reason"]
@@ -124,6 +126,7 @@ def economics(campaigns: pd.DataFrame, logged: pd.DataFrame) -> pd.DataFrame:
 @lru_cache(maxsize=1)
 def _model(inputs: str) -> Model:
     from rnnm_dagster.calibration.portfolio import prepare_portfolio
+    from rnnm_dagster.calibration.programme import control_group_contrasts
 
     given = json.loads(inputs)
     rows = pd.DataFrame(given["rows"])
@@ -143,6 +146,7 @@ def _model(inputs: str) -> Model:
         scale=given["scale"],
         priors=given["priors"],
         correlations=pd.DataFrame(given["correlations"]),
+        contrasts=partial(control_group_contrasts, given.get("control_group", {})),
     )
     return Model(portfolio, given["seed"], unusable)
 
@@ -151,6 +155,15 @@ def split(inputs: str, *tables: pd.DataFrame) -> pd.DataFrame:
     from rnnm_dagster.pipeline import segments
 
     return segments.correct(_model(inputs), *tables)
+
+
+def all_marketing(inputs: str, draws: pd.DataFrame) -> pd.DataFrame:
+    if not (measured := json.loads(inputs).get("control_group")):
+        return pd.DataFrame()
+    from rnnm_dagster.calibration.programme import programme_table
+
+    model = _model(inputs)
+    return programme_table(measured, model.portfolio, draws, model.seed)
 
 
 def compare(inputs: str) -> pd.DataFrame:

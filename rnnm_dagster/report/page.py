@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.forest import SERIES
-from rnnm_dagster.report import analysis, breakdown, formatting, logs, payoff, ranking, summary
+from rnnm_dagster.report import analysis, breakdown, formatting, logs, payoff, programme, ranking, summary
 from rnnm_dagster.report.results import Results
 from rnnm_dagster.report.segments import losing_levels
 
@@ -28,6 +28,7 @@ def render_report(tables: Mapping[str, pd.DataFrame]) -> str:
             basis=summary.basis(results),
             changes=summary.changes(results),
             problems=summary.problems(results),
+            programmes=programme.programmes(results),
             rankings=ranking.rankings(results),
             campaigns=(analysis.campaign_detail(results, status) for status in results.statuses),
             model_charts={outcome: analysis.model_charts(results, outcome) for outcome in results.outcomes},

@@ -87,7 +87,9 @@ def error_correlations(step: Step) -> None:
 )
 def discrepancy(step: Step) -> None:
     step.facts["model"] = portfolio.model_inputs(
-        *map(step.last_good, step.asset.deps), settings=step.settings
+        *map(step.last_good, step.asset.deps),
+        settings=step.settings,
+        control_group=step.state(log_campaigns).facts.get("control_group"),
     )
     step.derive(portfolio.compare, step.facts["model"])
 

@@ -19,6 +19,11 @@ from rnnm_dagster.pipeline.step import Step
 from rnnm_dagster.warehouse.tables.decisions import INCREMENTS
 
 
+@asset(deps=[discrepancy, effect_draws, corrected_lift, log_campaigns])
+def programme_lift(step: Step) -> None:
+    step.derive(portfolio.all_marketing, model_of(step), effect_draws)
+
+
 @asset(deps=[audiences, campaign_stages])
 def audience_overlap(step: Step) -> None:
     stored = holdouts.StoredAudiences(step.cache.files, step.read(campaign_stages), step.last_good(audiences))

@@ -12,6 +12,7 @@ from rnnm_dagster.pipeline.assets.calibration import (
     discrepancy,
     holdout_lift,
 )
+from rnnm_dagster.pipeline.assets.decisions import programme_lift
 from rnnm_dagster.pipeline.assets.inputs import campaigns, lift_tests, raw_campaigns
 from rnnm_dagster.pipeline.outcome import judge
 from rnnm_dagster.pipeline.progress import Progress
@@ -28,7 +29,7 @@ def refreshes(step: Step) -> None:
     history.begin_refresh(step, code, step.read(campaign_status), step.state(lift_tests).facts["problem"])
 
 
-@asset(deps=[refreshes, corrected_lift, campaigns, raw_campaigns, holdout_lift, discrepancy])
+@asset(deps=[refreshes, corrected_lift, campaigns, raw_campaigns, holdout_lift, discrepancy, programme_lift])
 def lift_history(step: Step) -> None:
     refresh = step.state(refreshes).facts
     tables = {one.name: step.last_good(one) for one in step.asset.deps if one is not refreshes}

@@ -9,12 +9,13 @@ from rnnm_dagster.warehouse.tables import (
     logs,
     matching,
     operation,
+    programme,
     segments,
 )
 
 TABLES = {
     table.name: table
-    for module in (logs, inputs, matching, calibration, decisions, segments, operation, bookkeeping)
+    for module in (logs, inputs, matching, calibration, programme, decisions, segments, operation, bookkeeping)
     for table in vars(module).values()
     if isinstance(table, Table)
 }

@@ -1,0 +1,42 @@
+"""A global control group through whole refreshes."""
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from tests.logs.shop import Shop, blast, day, orders
+from tests.pipeline.conftest import Site
+from tests.pipeline.runs import run
+
+EFFECT = 40.0
+
+
+def test_the_group_calibrates_while_it_is_sound_and_outlasts_a_broken_log(tmp_path):
+    events, site = orders(customers=1200, days=140), Site(tmp_path)
+    group = events[["customer"]].drop_duplicates().sample(frac=0.3, random_state=5).assign(campaign="")
+    sends = blast(events[~events["customer"].isin(group["customer"])], share=0.5)
+    delay = np.random.default_rng(0).uniform(100.4, 114.3, len(sends))
+    caused = sends[["customer"]].assign(at=day(delay), amount=EFFECT)
+    shop = Shop(tmp_path).write(orders=pd.concat([events, caused]), sends=sends, holdouts=group)
+    logs = shop.section(outcomes={"revenue": {"sum": "orders"}})
+    site.home.config.write_text(yaml.safe_dump({"logs": logs, "settings": {"projections": 2}}))
+    assert site.refresh().success
+    first = site.results()
+    whole = first["programme_lift"].set_index("quarter").loc["all"]
+    assert whole["total_low"] < EFFECT * len(sends) < whole["total_high"]
+    assert whole["agrees"]
+    assert first["corrected_lift"]["evidence"].tolist() == ["calibrated"]
+    page = site.home.report.read_text(encoding="utf-8")
+    assert "All marketing together" in page
+    assert "learnt from the global control group." in page
+
+    (tmp_path / "orders.parquet").rename(tmp_path / "aside")
+    assert not site.refresh().success
+    pd.testing.assert_frame_equal(site.results()["programme_lift"], first["programme_lift"])
+
+    (tmp_path / "aside").rename(tmp_path / "orders.parquet")
+    keen = events.groupby("customer", as_index=False).size().nlargest(400, "size")
+    shop.write(holdouts=keen[["customer"]].assign(campaign=""))
+    checks = run(site, "logs", "log_campaigns").get_asset_check_evaluations()
+    (check,) = (one for one in checks if one.check_name == "control_group_usable")
+    assert "already differed" in check.metadata["findings"].records[0].data["verdict"]
