@@ -3,7 +3,8 @@
     python -m benchmarks.programme [--portfolios 20] [--customers 30000] [--share 0.15] [--exact]
 
 Each portfolio is a year of the simulated shop, taken through the pipeline's own functions without Dagster.
-`hidden` has every blast also aimed at intent that no log shows; `mixed` is the demo, where few are.
+`hidden` has every blast also aimed at intent that no log shows, and `strong` mostly at that.
+`mixed` is the demo, where few are.
 """
 
 import argparse
@@ -18,10 +19,10 @@ import pandas as pd
 
 from benchmarks.logs_accuracy import Memory
 from rnnm_dagster.calibration.later_sends import net_of_later_sends
-from rnnm_dagster.calibration.lift import corrected_lift, lift_draws
+from rnnm_dagster.calibration.lift import corrected_lift
 from rnnm_dagster.calibration.portfolio import prepare_portfolio
 from rnnm_dagster.calibration.posterior import fit_posterior
-from rnnm_dagster.calibration.programme import control_group_contrasts, programme_lift
+from rnnm_dagster.calibration.programme import control_group_contrasts, programme_table
 from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.home import Home
 from rnnm_dagster.logs.building import build_campaign
@@ -38,6 +39,7 @@ from rnnm_dagster.simulation.shop import write_shop
 MIXED = [replace(plan, holdout_share=0) for plan in CALENDAR]
 CALENDARS = {
     "hidden": [replace(plan, hidden=0.6) if len(plan.days) == 1 else plan for plan in MIXED],
+    "strong": [replace(plan, hidden=2.0) if len(plan.days) == 1 else plan for plan in MIXED],
     "mixed": MIXED,
 }
 
@@ -86,9 +88,7 @@ def score(rows, measured, truth, marketing, exact):
     )
     draws = fit_posterior(portfolio, seed=0).draws
     lifts = corrected_lift(portfolio, None if exact else draws)
-    known = ((lifts["outcome"] == "revenue") & lifts["lift"].notna()).to_numpy()
-    samples = lift_draws(portfolio, draws, lifts, 0)[:, known]
-    whole = programme_lift(measured["revenue"], lifts[known], samples).iloc[-1]
+    whole = programme_table(measured, portfolio, draws, 0).query("outcome == 'revenue'").iloc[-1]
     true = marketing["revenue"][
         (marketing.index >= whole["starts_at"]) & (marketing.index < whole["ends_at"])
     ]
@@ -106,7 +106,7 @@ def report(kind, lifts, totals):
         totals["true"].between(totals[f"{one}_low"], totals[f"{one}_high"]) for one in ("total", "campaigns")
     ]
     print(
-        f"  total revenue covered by the group in {covered[0].sum()}, by the campaigns in {covered[1].sum()}; "
+        f"  revenue covered by the group in {covered[0].sum()}, by the campaigns in {covered[1].sum()}; "
         f"they agree in {totals['agrees'].sum()}",
         flush=True,
     )

@@ -113,4 +113,5 @@ def _difference(values: NDArray, side: NDArray[np.bool_]) -> float:
         return 0.0
     error = values.std(axis=0) * np.sqrt(1 / side.sum() + 1 / (~side).sum())
     gap = np.abs(values[side].mean(axis=0) - values[~side].mean(axis=0))
-    return float((gap[error > 0] / error[error > 0]).max(initial=0))
+    varies = np.ptp(values, axis=0) > 0
+    return float((gap[varies] / error[varies]).max(initial=0))

@@ -107,9 +107,7 @@ def test_the_errors_are_those_between_random_groups(tmp_path):
     unsent = np.flatnonzero(np.diff(records.sends.starts) == 0)
     for seed in range(40):
         records.holdouts["who"] = np.random.default_rng(seed).choice(unsent, len(GROUP), replace=False)
-        found = compare_control_group(records)
-        assert "outcomes" in found, found
-        own = Programme(found["outcomes"]["revenue"])
+        own = Programme(compare_control_group(records)["outcomes"]["revenue"])
         scores.append(own.att.sum() / np.sqrt(own.covariance.sum()))
     assert 0.7 < np.sqrt(np.mean(np.square(scores))) < 1.3
 

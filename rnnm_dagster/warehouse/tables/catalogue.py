@@ -15,7 +15,17 @@ from rnnm_dagster.warehouse.tables import (
 
 TABLES = {
     table.name: table
-    for module in (logs, inputs, matching, calibration, programme, decisions, segments, operation, bookkeeping)
+    for module in (
+        logs,
+        inputs,
+        matching,
+        calibration,
+        programme,
+        decisions,
+        segments,
+        operation,
+        bookkeeping,
+    )
     for table in vars(module).values()
     if isinstance(table, Table)
 }
