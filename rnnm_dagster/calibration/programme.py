@@ -45,10 +45,10 @@ class Programme:
         places = self.names.get_indexer(campaigns)
         return self.gaps["gap"][:, places] * (places >= 0)
 
-    def doubts(self, campaigns: pd.Series, sizes: Floats) -> Floats:
+    def doubts(self, campaigns: pd.Series, sizes: Floats, *, lasting: bool = True) -> Floats:
         """The covariance of what att holds beside sampling noise and gap × effect for these campaigns.
 
-        sizes: about how large their effects are.
+        sizes: about how large their effects are. lasting: allow for effects after the window.
         """
         size = pd.Series(sizes, campaigns).reindex(self.names).to_numpy()
         unknown, level = np.isnan(size), self.periods["mean"].abs()
@@ -56,12 +56,9 @@ class Programme:
         typical = 0 if unknown.all() else np.sqrt(np.mean(size[~unknown] ** 2))
         size = np.where(unknown, np.maximum(_UNKNOWN_EFFECT * usual, typical), size)
         gap = self.gaps["gap"]
-        parts = [
-            gap * unknown,
-            _AT_ONCE * (self.gaps["early"] - gap),
-            _AFTER * self.gaps["after"],
-            _LATER * self.gaps["later"],
-        ]
+        parts = [gap * unknown, _AT_ONCE * (self.gaps["early"] - gap)]
+        if lasting:
+            parts += [_AFTER * self.gaps["after"], _LATER * self.gaps["later"]]
         if self.binary:
             parts += [_NOT_ADDITIVE * gap, _PER_LOG_LENGTH * np.log(self.days[:, None] / self.windows) * gap]
         own, together = np.hstack([part * size for part in parts]), np.array([part @ size for part in parts])
@@ -111,7 +108,9 @@ def programme_lift(measured: Mapping[str, Any], lifts: pd.DataFrame, draws: Floa
     """
     programme, rows = Programme(measured), []
     periods, gaps = programme.periods, programme.gaps_of(lifts["campaign"])
-    noise = programme.covariance + programme.doubts(lifts["campaign"], np.sqrt(np.mean(draws**2, axis=0)))
+    # Lifts that are paid back after their windows do overstate the total, which is worth a warning.
+    sizes = np.sqrt(np.mean(draws**2, axis=0))
+    noise = programme.covariance + programme.doubts(lifts["campaign"], sizes, lasting=False)
     since, until = (pd.to_datetime(periods[edge], unit="s") for edge in ("since", "until"))
     quarters = since.dt.to_period("Q").astype(str)
     # A lift that was fitted to these very contrasts is no further from them for being uncertain.

@@ -44,7 +44,8 @@ def compare_control_group(records: Records) -> dict[str, Any]:
     people = population(records, group)
     if people.problem:
         return {"problem": people.problem}
-    episodes, alike, outcomes = _episodes(records, people.who), defaultdict(dict), {}
+    episodes, alike = _episodes(records, people.who), defaultdict[tuple, dict](dict)
+    outcomes: dict[str, Any] = {}
     for name, outcome in records.logs.outcomes.items():
         alike[tuple(_periods(records, outcome, people.start))][name] = outcome
     sent = np.zeros(2)
@@ -97,7 +98,7 @@ def _compare(
     names, sent = np.array([*records.names, ""], object), np.zeros(2)
     rows: dict[str, list] = defaultdict(list)
     residuals: dict[str, list] = defaultdict(list)
-    weights, gaps = [], []
+    weights, gaps = [], list[pd.DataFrame]()
     for since, until, contrast in _contrasts(people, periods):
         for name, outcome in outcomes.items():
             when, edges = np.full(len(contrast.rows), since), np.array([0, until - since])

@@ -177,7 +177,7 @@ CHECKS = (
         "SELECT outcome || ': ' || quarter, format('The control group shows {:,.0f}, and the campaigns add "
         "up to {:,.0f}.', total, campaigns_total), false FROM programme_lift WHERE NOT agrees",
         "SELECT count(*) FROM programme_lift",
-        advice="Marketing may be missing from the sends, or effects may outlast their windows.",
+        advice="Marketing may be missing from the sends, or effects may outlast a window or be paid back.",
     ),
     AssetCheck(
         "report",

@@ -74,6 +74,7 @@ def model_inputs(
     rows["holdout_cov"] = rows["holdout_cov"].clip(-largest, largest)
     chosen = settings.model_dump(include={"scale", "priors", "seed"}, exclude_none=True)
     chosen["control_group"] = (control_group or {}).get("outcomes", {})
+    chosen["control_group_problem"] = (control_group or {}).get("problem")
     columns = rows[_COLUMNS].to_dict("list")
     for name, outcomes, reason in logged.dropna(subset="reason")[
         ["campaign", "outcomes", "reason"]
@@ -215,6 +216,10 @@ def correct(
     from rnnm_dagster.calibration.lift import corrected_lift
 
     lift = corrected_lift(_model(inputs).portfolio, draws)
+    if problem := json.loads(inputs).get("control_group_problem"):
+        lift.loc[lift["evidence"] == "uncalibrated", "reason"] += (
+            f" The global control group is not used. {problem}"
+        )
     reasons = (
         filter(None, [why, waiting.get(name)]) for name, why in lift[["campaign", "reason"]].to_numpy()
     )

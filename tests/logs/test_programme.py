@@ -63,7 +63,7 @@ def test_the_total_is_what_the_sends_added_and_wrong_lifts_disagree_with_it(plai
     assert table.loc["all", "total_low"] > 0.5 * added["all"]
     assert table.loc["all", "campaigns_total"] == pytest.approx(added["all"], rel=0.01)
     assert table["agrees"].all()
-    assert not programme_lift(measured["outcomes"]["revenue"], lifts, 3 * true)["agrees"].iloc[-1]
+    assert not programme_lift(measured["outcomes"]["revenue"], lifts, 1.5 * true)["agrees"].iloc[-1]
 
 
 @pytest.mark.parametrize("leak", [0, 0.4])

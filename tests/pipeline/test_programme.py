@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from rnnm_dagster.pipeline.checks import CHECKS
 from tests.logs.shop import Shop, blast, day, orders
 from tests.pipeline.conftest import Site
-from tests.pipeline.runs import run
 
 EFFECT = 40.0
 
@@ -37,6 +37,10 @@ def test_the_group_calibrates_while_it_is_sound_and_outlasts_a_broken_log(tmp_pa
     (tmp_path / "aside").rename(tmp_path / "orders.parquet")
     keen = events.groupby("customer", as_index=False).size().nlargest(400, "size")
     shop.write(holdouts=keen[["customer"]].assign(campaign=""))
-    checks = run(site, "logs", "log_campaigns").get_asset_check_evaluations()
-    (check,) = (one for one in checks if one.check_name == "control_group_usable")
-    assert "already differed" in check.metadata["findings"].records[0].data["verdict"]
+    assert site.refresh().success
+    last = site.results()
+    assert last["programme_lift"].empty
+    assert "already differed" in last["corrected_lift"]["reason"].item()
+    assert "holdouts changed" in last["lift_changes"]["reason"].iloc[-1]
+    (check,) = (one for one in CHECKS if one.name == "control_group_usable")
+    assert "already differed" in site.sql(check.query)[0][1]

@@ -75,7 +75,11 @@ LIFT_HISTORY = Table(
         flag("stale", "The campaign failed in that refresh.", "campaign_status.stale"),
         text("data_hash", "A hash of the campaign's data.", "campaigns.data_hash"),
         text("settings_hash", "A hash of its definition, its options and the bias model's settings."),
-        count("holdouts", "Holdouts that trained this outcome's bias model.", "discrepancy.campaign"),
+        count(
+            "holdouts",
+            "Holdouts that trained this outcome's bias model. A global control group counts as one.",
+            "discrepancy.campaign",
+        ),
         text("holdouts_hash", "A hash of them, and of the campaign's own.", "discrepancy.discrepancy"),
         text("code_version", "As in `refreshes`."),
     ),
