@@ -1,6 +1,6 @@
-"""Does following the plan lower a portfolio's error faster than picking holdouts at random?
+"""Does the plan's promised narrowing come true, on the published intervals?
 
-python -m benchmarks.calibration_plan [--portfolios 200]
+python -m benchmarks.calibration_plan [--portfolios 8] [--repeats 2]
 """
 
 import argparse
@@ -12,49 +12,60 @@ from benchmarks.calibration_portfolio import World, observe, true_campaigns
 from rnnm_dagster.calibration.lift import corrected_lift
 from rnnm_dagster.calibration.planning import plan_holdouts
 from rnnm_dagster.calibration.portfolio import prepare_portfolio
+from rnnm_dagster.calibration.posterior import fit_posterior
 
-WORLD = World(holdouts=0)
-STEPS = 8
+WORLDS = {
+    "2 holdouts": World(campaigns=16, holdouts=2),
+    "6 holdouts": World(campaigns=16, holdouts=6),
+    "3 holdouts, biases far apart with heavy tails": World(
+        campaigns=16, holdouts=3, spread=0.12, heavy_tails=True
+    ),
+}
+STEPS = 3
 
 
-def squared_errors(seed: int, steps: int = STEPS) -> pd.DataFrame:
-    """Mean squared error of the campaigns' incremental conversions after each holdout, by way of picking.
+def published(frame: pd.DataFrame, world: World, audience: pd.Series) -> tuple[float, pd.DataFrame]:
+    """The root sum of squares of the intervals' widths for these audiences, and the plan."""
+    portfolio = prepare_portfolio(frame, attributes=world.attributes)
+    draws = fit_posterior(portfolio).draws
+    lift = corrected_lift(portfolio, draws)
+    width = np.linalg.norm((lift["lift_high"] - lift["lift_low"]) * audience)
+    return float(width), plan_holdouts(portfolio, draws, steps=STEPS)
 
-    The random pick gets the share that the plan asked for at that step. The plan picks large campaigns, so
-    a third way picks at random and withholds as many customers as the plan did, up to 80% of the audience.
-    """
+
+def follow(world: World, seed: int, repeats: int) -> tuple[float, float]:
+    """The narrowing promised and got. Each planned campaign runs again, without the customers withheld."""
     rng = np.random.default_rng(seed)
-    truth = true_campaigns(WORLD, rng)
-    audience = (truth["n_treated"] + truth["n_control"]).to_numpy()
-    unheld = observe(truth, np.zeros(len(truth)), rng)
-    frames = {way: unheld.copy() for way in ("plan", "random, same share", "random, same customers")}
-    portfolio = prepare_portfolio(unheld, attributes=WORLD.attributes)
-    errors = []
-    for at_random in rng.permutation(len(truth))[:steps]:
-        advice = plan_holdouts(portfolio, steps=1).iloc[0]
-        picks = [
-            (truth.index[truth["campaign"] == advice["campaign"]][0], advice["holdout_share"]),
-            (at_random, advice["holdout_share"]),
-            (at_random, min(0.8, advice["holdout_size"] / audience[at_random])),
-        ]
-        errors.append({})
-        for (way, frame), (pick, share) in zip(frames.items(), picks, strict=True):
-            frame.loc[[pick]] = observe(truth.loc[[pick]], np.array([share]), rng)
-            prepared = prepare_portfolio(frame, attributes=WORLD.attributes)
-            miss = (corrected_lift(prepared, None)["lift"] - truth["truth"]) * truth["n_treated"]
-            errors[-1][way] = (miss**2).mean()
-            portfolio = prepared if way == "plan" else portfolio
-    return pd.DataFrame(errors, index=range(1, steps + 1))
+    # Odd seeds draw holdouts from the audience, as logs do, and even ones from all customers.
+    truth = true_campaigns(world, rng).assign(ghost=bool(seed % 2), holdout_of_audience=bool(seed % 2))
+    frame = observe(truth, 0.15 * (truth.index < world.holdouts), rng)
+    before, plan = published(frame, world, truth["n_treated"])
+    shares = truth["campaign"].map(plan.set_index("campaign")["holdout_share"]).dropna()
+    again = truth.loc[shares.index]
+    again = again.assign(
+        n_treated=(again["n_treated"] * (1 - shares)).astype(int),
+        n_control=(again["n_control"] * (1 - shares * ~again["ghost"])).astype(int),
+    )
+    after = []
+    for _ in range(repeats):
+        frame.loc[again.index] = observe(again, shares.to_numpy(), rng)
+        after.append(published(frame, world, truth["n_treated"])[0])
+    return plan["cumulative_narrowing"].iloc[-1], 1 - np.nanmean(after) / before
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--portfolios", type=int, default=200)
-    runs = pd.concat(squared_errors(seed) for seed in range(parser.parse_args().portfolios))
-    print("RMSE of a campaign's incremental conversions\n")
-    print(f"| holdouts | {' | '.join(runs)} |\n| ---: |" + " ---: |" * runs.shape[1])
-    for step, errors in np.sqrt(runs.groupby(level=0).mean()).iterrows():
-        print(f"| {step} | {' | '.join(f'{error:.0f}' for error in errors)} |")
+    parser.add_argument("--portfolios", type=int, default=8)
+    parser.add_argument("--repeats", type=int, default=2)
+    given = parser.parse_args()
+    print("| start | promised | got | standard error of the gap |\n| --- | ---: | ---: | ---: |")
+    for number, (name, world) in enumerate(WORLDS.items()):
+        seeds = range(100 * number, 100 * number + given.portfolios)
+        runs = pd.DataFrame([follow(world, seed, given.repeats) for seed in seeds]).dropna()
+        print(
+            f"| {name} | {runs[0].mean():.1%} | {runs[1].mean():.1%} | {(runs[0] - runs[1]).sem():.1%} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ REQUIRED = ("campaign", "obs_att", "obs_se")
 NUMBERS = (
     *("obs_att", "obs_se", "treated_mean", "holdout_att", "holdout_se", "holdout_cov"),
     *("naive_att", "control_mean", "n_treated", "n_control", "outcome_sd"),
+    *("n_holdout", "n_dropped", "holdout_of_audience", "largest_holdout_share"),
 )
 REASONS = ("withheld", "holdout_fault", "holdout_mismatch")
 

@@ -86,8 +86,11 @@ class Correction:
 
     def plan(self, steps: int = 5) -> pd.DataFrame:
         """The best next holdouts; see `plan_holdouts`. The campaigns need n_treated and n_control columns."""
-        plan = plan_holdouts(self.portfolio, steps=steps)
-        return plan if "outcome" in self.lift else plan.drop(columns="outcome")
+        if "outcome" in self.lift:
+            return plan_holdouts(self.portfolio, self.draws, steps=steps)
+        return plan_holdouts(self.portfolio, self.draws.assign(outcome=""), steps=steps).drop(
+            columns="outcome"
+        )
 
     def __repr__(self) -> str:
         table = self._table().to_string(**_STYLE)
@@ -143,6 +146,8 @@ def correct_bias(
         holdout_fault: why the holdout, or the randomisation, is not to be used at all;
         holdout_mismatch: why a sound holdout measures something else than obs_att, and so must not train;
         n_treated, n_control, outcome_sd: for `.money()` and `.plan()`;
+        n_holdout (customers of a holdout that is not used), n_dropped (exposed with no match),
+            holdout_of_audience (it is drawn from the exposed alone), largest_holdout_share: for `.plan()`;
         naive_att or control_mean (of all controls), triggered, date: the bias learns from these.
     attributes: columns of numbers or categories on which the bias may depend.
     scale: `relative` (to the matched baseline), `additive` or `log`.

@@ -81,7 +81,7 @@ def plan(
         show_json({"plan": ranks})
         return
     if ranks.empty:
-        say("Nothing to plan: no campaign has a lift that another holdout would narrow.")
+        say("Nothing to plan: every campaign has an experiment or is waiting for its lift.")
         return
     headers = [">", "campaign", ">withhold", ">customers", ">narrows by", ">with earlier", ">forgone"]
     for name, rows in ranks.groupby("outcome"):
@@ -91,16 +91,17 @@ def plan(
                 row.campaign,
                 f"{row.holdout_share:.0%}",
                 f"{row.holdout_size:,}",
-                f"{row.narrowing:.1%}",
-                f"{row.cumulative_narrowing:.1%}",
+                figure(row.narrowing, ".1%"),
+                figure(row.cumulative_narrowing, ".1%"),
                 figure(row.forgone, ",.0f"),
             )
             for row in rows.itertuples()
         ]
-        basis = "" if rows["calibrated"].all() else " (none yet, so this rests on the priors)"
-        show_table(f"Next holdouts for {name}{basis}", headers, cells)
+        show_table(f"Next holdouts for {name}", headers, cells)
+        for reason, ranked in rows.groupby("reason", sort=False)["rank"]:
+            say(f"{', '.join(map(str, ranked))}: {reason}")
     say(
-        "Each holdout narrows the whole portfolio's intervals, given that those above it are run. "
+        "Narrowing is of the whole portfolio's intervals, given that those above it are run. "
         "Forgone is how much of the outcome is lost by withholding, at today's lift."
     )
 

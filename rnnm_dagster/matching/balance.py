@@ -13,8 +13,8 @@ from .methods.method import Study
 from .variance import effective_size, signed_shares
 
 _BALANCED = 0.1
-_ADJUSTABLE = 0.25
-_BEYOND_CONTROLS, _BEYOND_IF_FEW = 0.1, 0.25
+ADJUSTABLE = 0.25
+BEYOND_CONTROLS, _BEYOND_IF_FEW = 0.1, 0.25
 _CLEAR_Z = 3.5
 _OVERLAP_BANDS = 20
 PROPENSITY = "(chance of being targeted)"
@@ -83,7 +83,7 @@ def check_balance(
         return Check("balance", True, worst, f"The controls {small}: the largest gap is {largest}.", True)
     what = "their chance of being targeted" if name == PROPENSITY else f'"{name}"'
     verdict = f"The controls still differ from the treated in {what}, by {largest}. "
-    if adjusted and worst <= _ADJUSTABLE:
+    if adjusted and worst <= ADJUSTABLE:
         return Check("balance", False, worst, verdict + "The outcome model adjusts for a gap of this size.")
     if adjusted:
         return Check("balance", False, worst, verdict + "The estimate rests on the outcome model.", True)
@@ -109,7 +109,7 @@ def check_overlap(study: Study, weights: NDArray) -> Check:
     beyond = float(np.average(propensity[n_control:] > highest + 0.5, weights=weights[n_control:]))
     # The propensity of a handful of customers depends on which folds they fall in.
     few = round(beyond * weights[n_control:].sum()) < RARE_BELOW
-    if beyond <= (_BEYOND_IF_FEW if few else _BEYOND_CONTROLS):
+    if beyond <= (_BEYOND_IF_FEW if few else BEYOND_CONTROLS):
         verdict = f"{1 - beyond:.0%} of the treated have controls who were about as likely to be targeted."
         return Check("overlap", True, beyond, verdict, True)
     verdict = (

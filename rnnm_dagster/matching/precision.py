@@ -10,7 +10,7 @@ from .variance import effective_size
 FEWEST_CUSTOMERS = 20
 LEAST_EXPOSURE_GAP = 0.5
 _FEWEST_CLUSTERS = 10
-_FEWEST_EVENTS = 10
+FEWEST_EVENTS = 10
 _STABLE = 0.5
 
 
@@ -49,7 +49,7 @@ def check_events(values: NDArray, weights: NDArray) -> Check:
     """Events are outcomes other than the usual one, such as conversions."""
     used = values[weights > 0]
     events = int(np.count_nonzero(used != np.partition(used, len(used) // 2)[len(used) // 2]))
-    if events >= _FEWEST_EVENTS:
+    if events >= FEWEST_EVENTS:
         return Check(
             "events",
             True,

@@ -274,10 +274,8 @@ def value(
     }
 
 
-def plan(inputs: str) -> pd.DataFrame:
-    from rnnm_dagster.calibration.planning import plan_holdouts
-
-    return plan_holdouts(_model(inputs).portfolio)
+def prepared(inputs: str) -> "Portfolio":
+    return _model(inputs).portfolio
 
 
 def _with_kept(fresh: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:

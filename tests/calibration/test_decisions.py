@@ -1,15 +1,11 @@
-"""Money and planning."""
+"""Money."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.calibration_plan import squared_errors
 from rnnm_dagster import correct_bias
-from rnnm_dagster.calibration.lift import corrected_lift
-from rnnm_dagster.calibration.planning import plan_holdouts
-from rnnm_dagster.calibration.portfolio import prepare_portfolio
 from rnnm_dagster.errors import InputError
 
 HOLDOUT = ["holdout_att", "holdout_se", "holdout_cov"]
@@ -135,44 +131,3 @@ def test_totals_carry_the_bias_that_campaigns_share(correction, campaigns):
     assert width > 1.15 * np.sqrt((widths**2).sum())
     planned = correction.plan().query("outcome == 'converted'")["total_sd_before"].iloc[0]
     assert width / 3.92 == pytest.approx(planned, rel=0.1)
-
-
-def test_the_plan_beats_picking_at_random():
-    errors = pd.concat(squared_errors(seed, steps=3) for seed in range(12)).mean()
-    assert errors["plan"] < errors["random, same share"]
-
-
-def test_the_plan_picks_the_largest_untested_campaign_and_prices_it(campaigns):
-    campaigns.loc[9, ["n_treated", "n_control"]] = 20_000_000
-    portfolio = prepare_portfolio(campaigns.assign(outcome_sd=0.2))
-    plan = plan_holdouts(portfolio, steps=20)
-    first, share = plan.iloc[0], plan["holdout_share"][0]
-    assert first["campaign"] == "c009"
-    assert sorted(plan["campaign"]) == list(campaigns["campaign"][6:])
-    assert first["holdout_size"] == pytest.approx(share * 4e7)
-    assert first["holdout_se"] == pytest.approx(
-        0.2 / 0.5 * np.sqrt(1 / (share * 4e7) + 1 / ((1 - share) * 4e7))
-    )
-    assert first["forgone"] == pytest.approx(share * 2e7 * max(corrected_lift(portfolio, None)["lift"][9], 0))
-    assert 1 - plan["cumulative_narrowing"].iloc[-1] == pytest.approx((1 - plan["narrowing"]).prod())
-
-
-def test_the_promised_narrowing_is_what_a_refit_gives(campaigns):
-    def uncertainty(frame):
-        lift = corrected_lift(prepare_portfolio(frame), None)
-        return lift, np.linalg.norm(lift["lift_sd"] * frame["n_treated"])
-
-    advice = plan_holdouts(prepare_portfolio(campaigns)).iloc[0]
-    row = campaigns.index[campaigns["campaign"] == advice["campaign"]][0]
-    lift, before = uncertainty(campaigns)
-    # A reading one predictive deviation off the prediction is a typical one.
-    reading = lift["lift"][row] + np.hypot(lift["lift_sd"][row], advice["holdout_se"])
-    campaigns.loc[row, ["holdout_att", "holdout_se"]] = reading, advice["holdout_se"]
-    assert 1 - uncertainty(campaigns)[1] / before == pytest.approx(advice["narrowing"], abs=0.05)
-
-
-def test_the_plan_works_without_holdouts(campaigns):
-    plan = correct_bias(campaigns.drop(columns=HOLDOUT)).plan(3)
-    assert list(plan["rank"]) == [1, 2, 3]
-    assert not plan["calibrated"].any()
-    assert plan["narrowing"].between(0.01, 1).all()

@@ -74,6 +74,12 @@ def stages(site):
     return site.results()["campaign_stages"].set_index(["campaign", "stage"])["input_hash"].sort_index()
 
 
+def test_a_holdout_is_planned_from_the_audience_of_a_logged_campaign_and_from_all_of_a_table(original):
+    plan = original.results()["holdout_plan"].query("outcome == 'revenue'").set_index("campaign")
+    for name, customers in (("spring", (SENDS["campaign"] == "spring").sum()), ("table", 600)):
+        assert plan.loc[name, "holdout_size"] == np.ceil(plan.loc[name, "holdout_share"] * customers)
+
+
 def test_tables_and_logs_share_a_home_and_an_entry_amends_a_campaign(original):
     assert set(by_campaign(original, "campaigns").index) == {"table", "early", "spring", "fresh"}
     windows = by_campaign(original, "log_campaigns")["window_days"]

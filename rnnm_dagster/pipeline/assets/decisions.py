@@ -2,9 +2,10 @@
 
 import pandas as pd
 
-from rnnm_dagster.pipeline import economics, holdouts, portfolio, segments, status
+from rnnm_dagster.pipeline import economics, holdouts, plan, portfolio, segments, status
 from rnnm_dagster.pipeline.asset import asset
 from rnnm_dagster.pipeline.assets.calibration import (
+    bias_posterior,
     campaign_stages,
     campaign_status,
     corrected_lift,
@@ -14,9 +15,10 @@ from rnnm_dagster.pipeline.assets.calibration import (
     model_of,
 )
 from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns, log_campaigns, raw_campaigns
-from rnnm_dagster.pipeline.assets.matching import lift_curve, segment_estimates
+from rnnm_dagster.pipeline.assets.matching import lift_curve, median_att, segment_estimates
 from rnnm_dagster.pipeline.step import Step
 from rnnm_dagster.warehouse.tables.decisions import INCREMENTS
+from rnnm_dagster.warehouse.tables.matching import MATCHING_CHECKS
 
 
 @asset(deps=[discrepancy, effect_draws, corrected_lift, log_campaigns])
@@ -90,6 +92,20 @@ def group_totals(step: Step) -> None:
     step.take_from(campaign_money)
 
 
-@asset(deps=[discrepancy])
+@asset(
+    deps=[discrepancy, bias_posterior, effect_draws, raw_campaigns, median_att, holdout_lift, log_campaigns],
+    version=2,
+)
 def holdout_plan(step: Step) -> None:
-    step.derive(portfolio.plan, model_of(step))
+    key = ["campaign", "outcome"]
+    step.derive(
+        plan.plan,
+        model_of(step),
+        bias_posterior,
+        effect_draws,
+        step.last_good(raw_campaigns)[[*key, "n_treated", "n_holdout"]],
+        step.last_good(median_att)[[*key, "n_dropped"]],
+        step.last_good(median_att, MATCHING_CHECKS)[[*key, "name", "figure"]],
+        step.read(holdout_lift)[[*key, "design"]],
+        step.last_good(log_campaigns)[["campaign", "maturity", "n_sends"]],
+    )

@@ -165,7 +165,9 @@ HOLDOUT_PLAN = Table(
         ),
         number("holdout_se", "The standard error to expect.", "raw_campaigns.outcome_sd"),
         number(
-            "narrowing", "The share by which the portfolio's intervals narrow.", "discrepancy.discrepancy_se"
+            "narrowing",
+            "The share by which the portfolio's intervals should narrow. Empty with no holdout yet.",
+            "effect_draws.value",
         ),
         number("cumulative_narrowing", "The same with the earlier ranks."),
         number("total_sd_before", "The standard deviation of the incremental total before it."),
@@ -173,6 +175,9 @@ HOLDOUT_PLAN = Table(
         number(
             "forgone", "How much of the outcome is lost by withholding, at today's lift.", "median_att.att"
         ),
-        flag("calibrated", "False with no holdouts yet, when these figures rest on the priors."),
+        flag("calibrated", "False with no holdouts yet, when no narrowing is promised."),
+        text("purpose", "`first holdout`, `untested kind`, `withheld`, `stands alone` or `narrowing`."),
+        flag("too_small", "One holdout of this audience cannot find its lift."),
+        text("reason", "Why this campaign, and anything that limits the test."),
     ),
 )
