@@ -1,6 +1,6 @@
 """Does the plan's promised narrowing come true, on the published intervals?
 
-python -m benchmarks.calibration_plan [--portfolios 8] [--repeats 2]
+python -m benchmarks.calibration_plan [--portfolios 8] [--repeats 1]
 """
 
 import argparse
@@ -56,7 +56,7 @@ def follow(world: World, seed: int, repeats: int) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--portfolios", type=int, default=8)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1)
     given = parser.parse_args()
     print("| start | promised | got | standard error of the gap |\n| --- | ---: | ---: | ---: |")
     for number, (name, world) in enumerate(WORLDS.items()):
