@@ -7,7 +7,6 @@ import pytest
 from benchmarks.calibration_portfolio import World, simulate
 from rnnm_dagster import correct_bias
 from rnnm_dagster.calibration.lift import corrected_lift
-from rnnm_dagster.calibration.planning import plan_holdouts
 from rnnm_dagster.calibration.portfolio import prepare_portfolio
 from rnnm_dagster.matching.headroom import largest_holdout
 
@@ -95,7 +94,7 @@ def test_the_promise_is_the_average_of_exact_refits_over_what_the_holdout_may_re
     frame = simulate(World(campaigns=12, holdouts=2, spread=0.02, attribute_effect=0), seed=1)
     priors = {"spread_sd": 0.3}
     correction = correct_bias(frame, scale="relative", priors=priors)
-    step = plan_holdouts(correction.portfolio, correction.draws).iloc[0]
+    step = correction.plan().iloc[0]
     row = frame["campaign"] == step["campaign"]
 
     def width(lift):
