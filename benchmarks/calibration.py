@@ -36,11 +36,13 @@ SCENARIOS = {
 }
 
 
-def corrected(frame: pd.DataFrame, seed: int, *, full: bool = False, **options) -> pd.DataFrame:
-    """The lifts, and as `plain` those of the model that `priors` asks for. One short chain unless `full`."""
+def corrected(frame: pd.DataFrame, seed: int, *, fit: str = "short", **options) -> pd.DataFrame:
+    """The lifts, and as `plain` those of the model that `priors` asks for. fit: short, full or unpooled."""
     portfolio = prepare_portfolio(frame, **options)
     (outcome,) = portfolio.outcomes
-    if full:
+    if fit == "unpooled":
+        draws = None
+    elif fit == "full":
         draws = fit_posterior(portfolio, seed=seed).draws
     else:
         effects = sample(outcome.model, outcome.pooling, seed + 1, chains=1, tune=200, draws=600)[0]["effect"]
@@ -51,9 +53,9 @@ def corrected(frame: pd.DataFrame, seed: int, *, full: bool = False, **options) 
     return frame.merge(lift.drop(columns="outcome"), on="campaign").assign(portfolio=seed)
 
 
-def study(world: World, portfolios: int, *, scale: str = "relative", full: bool = False) -> pd.DataFrame:
+def study(world: World, portfolios: int, *, scale: str = "relative", fit: str = "short") -> pd.DataFrame:
     """Every campaign of every portfolio, with its truth."""
-    options = {"attributes": world.attributes, "scale": scale, "full": full}
+    options = {"attributes": world.attributes, "scale": scale, "fit": fit}
     return pd.concat(
         [corrected(simulate(world, seed), seed, **options) for seed in range(portfolios)], ignore_index=True
     )
@@ -96,7 +98,9 @@ def main() -> None:
     runs = {name: (world, "relative") for name, world in SCENARIOS.items()}
     runs |= {f"{scale} scale": (BASE, scale) for scale in ("log", "additive")}
     for name in options.only or runs:
-        rows = study(runs[name][0], options.portfolios, scale=runs[name][1], full=options.full)
+        rows = study(
+            runs[name][0], options.portfolios, scale=runs[name][1], fit="full" if options.full else "short"
+        )
         print_row(name, rows)
         if name == "noisy campaigns":
             print_ranking(rows)

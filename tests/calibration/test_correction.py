@@ -27,7 +27,7 @@ def changed(frame, row, **values):
 
 
 def test_correction_cuts_the_error_to_a_third():
-    rows = study(SCENARIOS["8 holdouts"], 30)
+    rows = study(SCENARIOS["8 holdouts"], 30, fit="unpooled")
     untested, tested = rows[rows["evidence"] == "calibrated"], rows[rows["evidence"] == "experiment"]
     assert rmse(untested, "lift") < rmse(untested, "obs_att") / 3
     assert coverage(untested) >= 0.92
@@ -37,7 +37,7 @@ def test_correction_cuts_the_error_to_a_third():
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_intervals_cover_under_stress(name):
     # Campaigns of one portfolio miss together, so 12 portfolios can show only a gross fault.
-    assert coverage(study(SCENARIOS[name], 12)) >= 0.85
+    assert coverage(study(SCENARIOS[name], 12, fit="unpooled")) >= 0.85
 
 
 def test_the_noise_of_the_baseline_counts_with_the_bias():
