@@ -10,6 +10,8 @@ from rnnm_dagster.calibration.model import BiasModel
 
 # Student's degrees of freedom: few enough to leave alone a campaign that really is twenty times stronger.
 TAILS = 3
+# In baselines: how far effects differ, and how much they change with one standard deviation of a number.
+_SPREAD, _SLOPE = 0.1, 0.06
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,15 @@ class Pooling:
 
 
 def pooled(model: BiasModel, apart: NDArray[np.bool_], size: float) -> Pooling:
-    """apart: the mean and the levels, whose effects may be of any size. size: a baseline."""
+    """apart: the mean and the levels, whose effects may be of any size. size: a baseline.
+
+    Effects are expected to change little along a number, unless the randomised estimates show that they do.
+    """
     wide = max(size, 2 * float(np.quantile(np.abs(model.evidence.obs), 0.9)))
-    return Pooling(np.where(apart, wide, model.term_sd), 0.1 * size, 1.0)
+    slopes = np.linalg.lstsq(model.design, model.effects().mean, rcond=None)[0]
+    evident = np.abs(slopes) - np.sqrt(model.terms().variance)
+    usual = np.minimum(_SLOPE * size / np.maximum(model.design.std(axis=0), 1e-9), model.term_sd)
+    return Pooling(np.where(apart, wide, np.maximum(usual, 2 * evident)), _SPREAD * size, 1.0)
 
 
 def unpooled(model: BiasModel) -> Pooling:

@@ -146,7 +146,8 @@ def _outcome(
         )
     apart = np.array([term == "mean" or "=" in term for term in terms])
     pooling = unpooled(model) if given else pooled(model, apart, size)
-    if informed and not given:
+    # With fewer, a term cannot be told from the spread.
+    if len(evidence.randomised) >= 3 and not given:
         model = model.narrowed()
     if informed and scale.name == "relative":
         model = _with_baseline_noise(model, (rows["treated_mean"] < rows["obs_att"]).to_numpy())
