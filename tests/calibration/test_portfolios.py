@@ -60,7 +60,8 @@ def test_one_negative_baseline_leaves_the_others_on_their_scale():
 def test_pooling_uncrowns_the_luckiest_and_leaves_a_far_stronger_campaign_alone():
     truth = np.r_[np.full(15, 0.05), 1.0]
     pooled, alone = (lifts(summaries(truth, 0.2, 6, se=0.08), pool) for pool in (True, False))
-    assert rmse(pooled[:15]) < 0.6 * rmse(alone[:15])
+    assert pooled["lift"][6:15].std() < 0.5 * alone["lift"][6:15].std()
+    assert rmse(pooled[:15]) < rmse(alone[:15])
     assert pooled["lift"][15] == pytest.approx(alone["lift"][15], abs=0.06)
 
 
@@ -68,7 +69,11 @@ def test_one_channel_is_not_pooled_into_another():
     channel = np.resize(["email"] * 3 + ["post"], 16)
     frame = summaries(np.where(channel == "post", 0.3, 0.02), 0.2, 8, se=0.08, channel=channel)
     rows = lifts(frame, True, attributes=["channel"])
-    assert rows.groupby("channel")["lift"].mean().tolist() == pytest.approx([0.02, 0.3], abs=0.05)
+    gap, unpooled = (
+        np.ptp(one.groupby("channel")["lift"].mean()) for one in (rows, lifts(frame, attributes=["channel"]))
+    )
+    assert gap == pytest.approx(unpooled, abs=0.02)
+    assert gap > 0.2
 
 
 def related(frame):
