@@ -97,7 +97,9 @@ def _for_all(outcome: OutcomeModel, rows: pd.DataFrame, draws: pd.DataFrame) -> 
         too_small = sizes.too_small & ~(forecast.published & (most >= USEFUL))
         first = not (outcome.informed or trains.any())
         unlike = np.full(len(rows), None) if first else _unlike(outcome, trains)
-        best = max(np.flatnonzero(left), key=lambda one: (not too_small[one], bool(unlike[one]), most[one]))
+        best = max(
+            map(int, np.flatnonzero(left)), key=lambda one: (not too_small[one], bool(unlike[one]), most[one])
+        )
         # Where no share can find its own lift, only what it teaches of the others counts.
         telling = sizes.telling[:, best] | (sizes.too_small[best] and not too_small[best])
         size = sizes.smallest(best, telling & (gains[:, best] >= ENOUGH * most[best]))
