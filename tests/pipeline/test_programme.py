@@ -35,12 +35,11 @@ def test_the_group_calibrates_while_it_is_sound_and_outlasts_a_broken_log(tmp_pa
     pd.testing.assert_frame_equal(site.results()["programme_lift"], first["programme_lift"])
 
     (tmp_path / "aside").rename(tmp_path / "orders.parquet")
-    keen = events.groupby("customer", as_index=False).size().nlargest(400, "size")
-    shop.write(holdouts=keen[["customer"]].assign(campaign=""))
+    shop.write(holdouts=group[:99])
     assert site.refresh().success
     last = site.results()
     assert last["programme_lift"].empty
-    assert "already differed" in last["corrected_lift"]["reason"].item()
+    assert "99 members" in last["corrected_lift"]["reason"].item()
     assert "holdouts changed" in last["lift_changes"]["reason"].iloc[-1]
     (check,) = (one for one in CHECKS if one.name == "control_group_usable")
-    assert "already differed" in site.sql(check.query)[0][1]
+    assert "99 members" in site.sql(check.query)[0][1]
