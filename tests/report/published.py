@@ -40,7 +40,7 @@ def publish(
     """The first `holdouts` of `names` are tested. Campaign i has a true lift of i % 4 percentage points,
     each conversion is worth 50, and by default each campaign costs what 1.5 points bring in."""
     rows = _summaries(names, holdouts, withheld)
-    correction = correct_bias(rows)
+    correction = correct_bias(rows.assign(date="2026-03-01"))
     campaigns = pd.DataFrame({"campaign": names, "conversion": "converted", "revenue": "revenue"})
     campaigns = campaigns.assign(cost=cost, margin=margin)
     money = correction.money(campaigns, overlap=0)
