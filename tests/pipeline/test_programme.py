@@ -35,11 +35,12 @@ def test_the_group_calibrates_while_it_is_sound_and_outlasts_a_broken_log(tmp_pa
     pd.testing.assert_frame_equal(site.results()["programme_lift"], first["programme_lift"])
 
     (tmp_path / "aside").rename(tmp_path / "orders.parquet")
-    shop.write(holdouts=group[:99])
+    others = events[["customer"]].drop_duplicates().sample(frac=0.3, random_state=6)
+    shop.write(holdouts=others.assign(campaign=""))
     assert site.refresh().success
     last = site.results()
     assert last["programme_lift"].empty
-    assert "99 members" in last["corrected_lift"]["reason"].item()
+    assert "sent about as much" in last["corrected_lift"]["reason"].item()
     assert "holdouts changed" in last["lift_changes"]["reason"].iloc[-1]
     (check,) = (one for one in CHECKS if one.name == "control_group_usable")
-    assert "99 members" in site.sql(check.query)[0][1]
+    assert "sent about as much" in site.sql(check.query)[0][1]
