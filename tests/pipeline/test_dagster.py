@@ -75,11 +75,13 @@ def test_an_asset_reads_exactly_what_it_declares(plain, monkeypatch):
     monkeypatch.setattr(
         Step, "_declared", lambda step, dep: read.add((step.asset, dep)) or declared(step, dep)
     )
+    plain.configure(defaults={"segments": ["pre_device"]})
     assert plain.refresh().success
     unread = {(asset.name, dep.name) for asset in ASSETS for dep in asset.deps if (asset, dep) not in read}
     # Publishing copies these tables whole, and the verdict comes after the report.
     copied = {("results", name) for name in ("lift_history", "lift_changes", "campaign_status")}
-    assert unread == copied | {("refresh_outcome", "report")}
+    # The sketches are files, which are found through the campaigns' pointers.
+    assert unread == copied | {("refresh_outcome", "report"), ("error_correlations", "error_sketches")}
 
 
 def test_a_partition_computes_its_own_projections_and_the_median_waits_for_all(plain, monkeypatch):

@@ -64,10 +64,12 @@ def test_each_kind_of_evidence(tables, calibrated_original):
 
 def test_every_table_is_filled_and_keyed_as_declared(tables):
     assert set(tables) == {table.name for table in PUBLISHED}
+    # This home has no logs, and its campaigns' errors are independent.
+    unused = {"logs", "log_campaigns", "lift_curve", "later_sends", "programme_lift", "error_correlations"}
     for table in PUBLISHED:
         rows = tables[table.name]
         assert list(rows) == table.names
-        assert len(rows), table.name
+        assert rows.empty == (table.name in unused), table.name
         assert not rows.duplicated(list(table.key)).any(), table.name
 
 
