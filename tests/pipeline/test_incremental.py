@@ -8,7 +8,7 @@ import pytest
 from rnnm_dagster.inputs.sources import kinds as sources
 from rnnm_dagster.pipeline.assets import matching
 
-MONEY = ("campaign_money", "increments", "portfolio_totals")
+MONEY = ("campaign_money", "increments", "portfolio_totals", "group_totals")
 
 
 def latest_changes(site):
