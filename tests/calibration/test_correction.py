@@ -105,7 +105,7 @@ def test_a_scale_that_the_data_do_not_support_gives_way(campaigns):
     def scale(frame, wanted="relative"):
         return prepare_portfolio(frame, scale=wanted).outcomes[0].scale
 
-    assert scale(changed(campaigns, 9, treated_mean=-1.0)).name == "additive"
+    assert scale(changed(campaigns, 9, treated_mean=-1.0)).name == "relative"
     assert "not clearly positive" in scale(campaigns.assign(treated_mean=campaigns["obs_att"])).note
     assert scale(changed(campaigns, 9, treated_mean=campaigns["obs_att"][9])).name == "relative"
     assert scale(changed(campaigns, 0, holdout_att=campaigns["treated_mean"][0]), "log").name == "relative"

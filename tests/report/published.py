@@ -40,7 +40,7 @@ def publish(
     """The first `holdouts` of `names` are tested. Campaign i has a true lift of i % 4 percentage points,
     each conversion is worth 50, and by default each campaign costs what 1.5 points bring in."""
     rows = _summaries(names, holdouts, withheld)
-    correction = correct_bias(rows.assign(date="2026-03-01"))
+    correction = correct_bias(rows.assign(date="2026-03-01"), priors={"spread_sd": 0.05})
     campaigns = pd.DataFrame({"campaign": names, "conversion": "converted", "revenue": "revenue"})
     campaigns = campaigns.assign(cost=cost, margin=margin)
     money = correction.money(campaigns, overlap=0)
@@ -150,6 +150,9 @@ def _matching(rows, label):
         segment=label, basis="matching"
     )
     segments = segments.eval("lift = att").eval("lift_low = ci_low").eval("lift_high = ci_high")
+    segments = segments.assign(
+        verdict=np.where(segments["lift"] < 0.025, "lost money", None), heterogeneity_p=0.01
+    )
     checks = checks_frame([*result.checks.values(), Check("placebo", False, 0, f'"{label}" moved.')])
     balance = result.balance.assign(feature=[label, *result.balance["feature"][1:]])
     return {

@@ -21,7 +21,7 @@ from rnnm_dagster.warehouse.tables.decisions import INCREMENTS
 from rnnm_dagster.warehouse.tables.matching import MATCHING_CHECKS
 
 
-@asset(deps=[discrepancy, effect_draws, corrected_lift, log_campaigns])
+@asset(deps=[discrepancy, effect_draws])
 def programme_lift(step: Step) -> None:
     step.derive(portfolio.all_marketing, model_of(step), effect_draws)
 

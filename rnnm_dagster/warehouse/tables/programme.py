@@ -2,7 +2,7 @@
 
 from rnnm_dagster.warehouse.schema import Column, Table, count, flag, number, text
 
-_LOGS, _LIFT = "log_campaigns.n_sends", "corrected_lift.lift"
+_LOGS, _LIFT = "log_campaigns.n_sends", "bias_posterior.value"
 
 PROGRAMME_LIFT = Table(
     "programme_lift",
