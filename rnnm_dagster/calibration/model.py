@@ -177,5 +177,7 @@ class BiasModel:
         mean, variance = (moment[node] for moment in self._linear(np.diag(self.term_sd)))
         learned = np.clip(1 - variance / prior, 1e-6, 1 - 1e-12)
         estimate, noise = mean / learned, prior * (1 - learned) / learned
-        wanted = noise * (0.3 + 0.25 * (estimate**2 / noise) ** 2 + 4 * noise / prior)
+        # A reading near zero says little if a bias of an ordinary size would be lost in its noise.
+        vague = noise * (4 / prior + (self.design**2).mean(axis=0) / (0.25 * self.spread_sd) ** 2)
+        wanted = noise * (0.2 + 0.25 * (estimate**2 / noise) ** 2 + vague)
         return replace(self, term_sd=np.sqrt(np.minimum(prior, wanted)))

@@ -24,6 +24,8 @@ def plan(
 
     portfolio = prepared(inputs)
     rows = portfolio.rows
+    if rows.empty:
+        return pd.DataFrame()
     known = rows[_KEY].merge(counts, how="left").merge(matched, how="left").merge(holdouts, how="left")
     from_logs = rows["campaign"].isin(logged["campaign"])
     figures = {key: dict(own[["name", "figure"]].to_numpy()) for key, own in checks.groupby(_KEY)}

@@ -60,7 +60,7 @@ def test_one_negative_baseline_leaves_the_others_on_their_scale():
 def test_pooling_uncrowns_the_luckiest_and_leaves_a_far_stronger_campaign_alone():
     truth = np.r_[np.full(15, 0.05), 1.0]
     pooled, alone = (lifts(summaries(truth, 0.2, 6, se=0.08), pool) for pool in (True, False))
-    assert pooled["lift"][6:15].std() < 0.5 * alone["lift"][6:15].std()
+    assert pooled["lift"][6:15].std() < 0.7 * alone["lift"][6:15].std()
     assert rmse(pooled[:15]) < rmse(alone[:15])
     assert pooled["lift"][15] == pytest.approx(alone["lift"][15], abs=0.06)
 

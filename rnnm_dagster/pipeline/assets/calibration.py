@@ -99,7 +99,7 @@ def model_of(step: Step) -> str:
     return step.state(discrepancy).facts["model"]
 
 
-@asset(deps=[discrepancy])
+@asset(deps=[discrepancy], version=2)
 def bias_posterior(step: Step) -> None:
     step.derive(portfolio.fit, model_of(step))
 

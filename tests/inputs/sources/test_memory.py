@@ -24,7 +24,7 @@ def test_running_out_of_memory_stays_a_memory_error(name, error, load, table, tm
 
     table.to_parquet(tmp_path / "spring.parquet")
     table.to_csv(tmp_path / "spring.csv", index=False)
-    monkeypatch.setattr(pq.ParquetFile, "read", exhausted)
+    monkeypatch.setattr(pq.ParquetFile, "read_row_groups", exhausted)
     monkeypatch.setattr(pyarrow.csv, "read_csv", exhausted)
     with pytest.raises(MemoryError):
         load(None, name)
