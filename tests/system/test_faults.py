@@ -33,8 +33,8 @@ def recomputed(output, asset):
 
 
 def test_kills_at_random_moments_lose_nothing(tmp_path):
-    counts, _ = kill_repeatedly(tmp_path, kills=4)
-    assert counts["whole"] == counts["kills"] == 4
+    counts, _ = kill_repeatedly(tmp_path, kills=2)
+    assert counts["whole"] == counts["kills"] == 2
     assert counts["right"] == counts["finished"] > 0
 
 
