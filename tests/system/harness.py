@@ -22,7 +22,7 @@ RNNM = (sys.executable, "-m", "rnnm_dagster")
 PARTITIONS = 50
 CHAIN = (
     "raw_campaigns", "encoded_covariates", "matching_scores", "projection_att", "median_att",
-    "discrepancy", "bias_posterior", "corrected_lift", "results", "report",
+    "discrepancy", "bias_posterior", "effect_draws", "corrected_lift", "results", "report",
 )  # fmt: skip
 
 
