@@ -1,10 +1,11 @@
 """Reading a log a part at a time, by the rules for any table, into sorted rows that are stored for reuse."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -51,17 +52,24 @@ class Part:
 Stamps = Mapping[str, list[str]]
 
 
-def read_logs(
+class Stored(NamedTuple):
+    """The keys of the parts: by log, and by the stamp of the file that they came from."""
+
+    parts: dict[str, list[str]]
+    stamps: dict[str, list[str]]
+
+
+def store_logs(
     home: Home,
     logs: Logs,
     version: str,
     earlier: Stamps,
     files: Files,
     progress: Callable[[str, int, int], None],
-) -> Iterator[tuple[str, str | None, list[str]]]:
-    """For each file or query: its log, stamp and stored parts. A file in `earlier` is not read again."""
+) -> Stored:
+    """A file in `earlier` is not read again."""
     pieces = [(name, log, piece) for name, log in logs.sources.items() for piece in _pieces(home, name, log)]
-    names = files.names()
+    names, stored, seen = files.names(), Stored(defaultdict(list), {}), set[tuple[str, str]]()
     for done, (name, log, piece) in enumerate(pieces):
         settings = f"{version}{name}{log.model_dump_json()}{logs.timezone}"
         stamp = _stamp(piece, settings)
@@ -75,7 +83,13 @@ def read_logs(
                 raise InputError(
                     f"{piece.label} changed while it was being read. Try again when it is fully written."
                 )
-        yield name, stamp, keys
+        # A file that was delivered twice would double a log of line items, whose like rows are kept.
+        once = getattr(log, "duplicates", None) != "keep"
+        stored.parts[name] += [key for key in keys if not (once and (name, key) in seen)]
+        seen.update((name, key) for key in keys)
+        if stamp:
+            stored.stamps[stamp] = keys
+    return stored
 
 
 def _pieces(home: Home, name: str, source: LogSource) -> list[File | Query]:

@@ -34,7 +34,7 @@ def read(step: Step) -> None:
     if not (logs := config.logs):
         return
     from rnnm_dagster.logs.index import index_logs, refuse_losses
-    from rnnm_dagster.logs.reading import store_logs
+    from rnnm_dagster.logs.parts import store_logs
 
     def progress(log: str, done: int, total: int) -> None:
         step.warehouse.tell(Progress(step.asset.name, log, done, total))

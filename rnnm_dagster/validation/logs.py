@@ -11,7 +11,8 @@ from rnnm_dagster.inputs.assembly.summary import Summary, summarise
 from rnnm_dagster.inputs.campaign import Campaign
 from rnnm_dagster.logs.building import build_campaign, describe_columns
 from rnnm_dagster.logs.index import index_logs, refuse_losses
-from rnnm_dagster.logs.reading import definitions, store_logs
+from rnnm_dagster.logs.parts import store_logs
+from rnnm_dagster.logs.reading import definitions
 from rnnm_dagster.logs.records import Records, load_records
 
 

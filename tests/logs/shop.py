@@ -11,7 +11,8 @@ from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.home import Home
 from rnnm_dagster.logs.building import build_campaign
 from rnnm_dagster.logs.index import index_logs
-from rnnm_dagster.logs.reading import definitions, store_logs
+from rnnm_dagster.logs.parts import store_logs
+from rnnm_dagster.logs.reading import definitions
 from rnnm_dagster.logs.records import load_records
 
 START = pd.Timestamp("2024-01-01")
