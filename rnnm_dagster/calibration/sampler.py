@@ -1,13 +1,14 @@
 """The PyMC model of a portfolio's effects and biases, sampled with nutpie. Importing this loads PyMC."""
 
+import ctypes
 import warnings
-from functools import cache
 from typing import Any
 
 import numpy as np
 import nutpie
 import pymc as pm
 import pytensor.tensor as pt
+from nutpie.compiled_pyfunc import from_pyfunc
 from scipy import sparse
 from scipy.linalg import eigh
 
@@ -15,48 +16,41 @@ from rnnm_dagster.calibration.evidence import Evidence, blocks
 from rnnm_dagster.calibration.frames import Floats
 from rnnm_dagster.calibration.model import BiasModel
 from rnnm_dagster.calibration.pooling import TAILS, Pooling
-
-# Sizes are rounded up to these, so that outcomes share a compiled model. What is added touches no data.
-_CAMPAIGNS, _TERMS = 32, 8
+from rnnm_dagster.calibration.tape import Tape
 
 
-def portfolio_model(data: dict[str, Floats]) -> pm.Model:
-    """matched = effect + bias + noise, and a randomised estimate holds effects alone.
-
-    The data come as a few stacked arrays, since each one adds seconds to the compilation.
-    """
-    campaigns, terms = data["campaigns"].shape[1], data["terms"].shape[1]
+def portfolio_model(data: dict[str, Any]) -> pm.Model:
+    """matched = effect + bias + noise, and a randomised estimate holds effects alone."""
+    design, tested, effect_sd = data["design"], data["tested"], data["effect_sd"]
+    campaigns, terms = design.shape
     with pm.Model(check_bounds=False) as model:
-        given = {name: pm.Data(name, value) for name, value in data.items()}
-        tested, obs, obs_precision, holdout, holdout_precision = (given["campaigns"][row] for row in range(5))
-        term_sd, effect_sd, log_spread, log_spread_sd = (given["terms"][row] for row in range(4))
-        design = given["campaigns"][5:]
-
         # Each campaign's bias is normal around what its attributes predict, and is integrated out below.
-        bias_terms = pm.Normal("bias_terms", 0, term_sd, shape=terms)
+        bias_terms = pm.Normal("bias_terms", 0, data["term_sd"], shape=terms)
         # On the usual log scale the prior's tail is a wall, on which trajectories diverge.
         spread = pm.HalfNormal("spread", 1, default_transform=pm.distributions.transforms.log_exp_m1)
-        bias = (design * bias_terms[:, None]).sum(axis=0)
+        bias = (bias_terms * design).sum(axis=1)
 
         # Effects are pooled around a regression of their own, which is these terms less those of the bias.
         # Teams choose what to test, so the tested campaigns have their own centre and spread.
         matched_terms = pm.Normal("matched_terms", bias_terms, effect_sd, shape=terms)
         tested_shift = pm.Normal("tested_shift", 0, effect_sd[0])
-        typical = (design * matched_terms[:, None]).sum(axis=0) + tested_shift * tested
-        effect_spread = pm.LogNormal("effect_spread", log_spread[0], log_spread_sd[0], shape=2)
+        typical = (matched_terms * design).sum(axis=1) + tested_shift * tested
+        widening = pm.LogNormal("widening", 0, data["log_spread_sd"], shape=2)
+        effect_spread = pm.Deterministic("effect_spread", widening * data["effect_spread"])
         # Normal with a gamma weight on its precision, which is Student's t.
         weight = pm.Gamma("weight", TAILS / 2, TAILS / 2, shape=campaigns)
-        variance = pt.switch(tested, effect_spread[1], effect_spread[0]) ** 2 / weight
-        hints = [(obs, obs_precision / (1 + obs_precision * spread**2)), (holdout + bias, holdout_precision)]
+        variance = (effect_spread**2)[tested] / weight
+        hints = [
+            (data["obs"], 1 / (spread**2 + data["obs_var"])),
+            (bias + data["holdout"], data["holdout_precision"]),
+        ]
         matched = _normal_without_funnel("matched", typical, variance, hints, campaigns)
         effect = pm.Deterministic("effect", matched - bias)
 
         # The estimates come rotated so that they are independent at any spread, by a sparse matrix.
-        estimates, rates = given["estimates"][0], given["estimates"][1]
-        rows, columns = (given["rotation"][row].astype("int64") for row in range(2))
-        parts = given["rotation"][2] * pt.concatenate([matched, effect])[columns]
-        expected = pt.zeros_like(estimates)[rows].inc(parts)
-        pm.Normal("observed", expected, pt.sqrt(1 + rates * spread**2), observed=estimates)
+        parts = pt.concatenate([matched, effect])[data["columns"]] * data["rotation"]
+        expected = pt.zeros(len(data["estimates"]))[data["rows"]].inc(parts)
+        pm.Normal("observed", expected, pt.sqrt(1 + spread**2 * data["rates"]), observed=data["estimates"])
     return model
 
 
@@ -75,28 +69,28 @@ def _normal_without_funnel(
     return value
 
 
-def model_data(model: BiasModel, pooling: Pooling) -> dict[str, Floats]:
+def model_data(model: BiasModel, pooling: Pooling) -> dict[str, Any]:
     """In units of the spread's prior."""
-    unit, (n, p), evidence = model.spread_sd, model.design.shape, model.evidence
-    more, more_terms = -n % _CAMPAIGNS, -p % _TERMS
+    unit, evidence = model.spread_sd, model.evidence
     rotation, rates = _decorrelate(evidence)
-    product = sparse.coo_array(rotation @ sparse.block_diag([sparse.eye(n, n + more), evidence.gaps]))
-    holdouts = np.where(evidence.trains, [evidence.holdout / unit, unit**2 / evidence.holdout_var], 0)
-    campaigns = [evidence.trains, evidence.obs / unit, unit**2 / evidence.obs_var, holdouts, model.design.T]
-    priors = (
-        model.term_sd / unit,
-        pooling.effect_sd / unit,
-        np.log(pooling.spread / unit),
-        pooling.log_spread_sd,
-    )
-    data = {
-        "campaigns": np.pad(np.vstack(campaigns), ((0, more_terms), (0, more))),
-        "terms": np.pad(np.broadcast_arrays(*priors), ((0, 0), (0, more_terms)), constant_values=1),
-        "estimates": np.array([rotation @ np.r_[evidence.obs, evidence.randomised], rates * unit**2]),
-        "rotation": np.array([product.row, product.col, product.data * unit]),
+    product = sparse.coo_array(rotation @ sparse.block_diag([sparse.eye(len(model.design)), evidence.gaps]))
+    numbers = {
+        "design": model.design,
+        "obs": evidence.obs / unit,
+        "obs_var": evidence.obs_var / unit**2,
+        "holdout": np.where(evidence.trains, evidence.holdout / unit, 0),
+        "holdout_precision": np.where(evidence.trains, unit**2 / evidence.holdout_var, 0),
+        "term_sd": model.term_sd / unit,
+        "effect_sd": pooling.effect_sd / unit,
+        "effect_spread": pooling.spread / unit,
+        "log_spread_sd": pooling.log_spread_sd,
+        "estimates": rotation @ np.r_[evidence.obs, evidence.randomised],
+        "rates": rates * unit**2,
+        "rotation": product.data * unit,
     }
     # NUTS amplifies the last bit, so without rounding dollars and cents would get different draws.
-    return {name: value.astype(np.float32).astype(float, order="C") for name, value in data.items()}
+    rounded = {name: np.asarray(value, np.float32).astype(float) for name, value in numbers.items()}
+    return rounded | {"tested": evidence.trains.astype(int), "rows": product.row, "columns": product.col}
 
 
 def _decorrelate(evidence: Evidence) -> tuple[sparse.csr_array, Floats]:
@@ -111,35 +105,43 @@ def _decorrelate(evidence: Evidence) -> tuple[sparse.csr_array, Floats]:
     return rotation, np.concatenate(rates)
 
 
-@cache
-def compiled(campaigns: int, terms: int) -> Any:
-    shapes = {
-        "campaigns": (5 + terms, campaigns),
-        "terms": (4, terms),
-        "estimates": (2, 2),
-        "rotation": (3, 2),
-    }
-    model = portfolio_model({name: np.ones(shape) for name, shape in shapes.items()})
-    with warnings.catch_warnings():
-        # The model has no matrix product, so a missing BLAS costs it nothing.
-        warnings.filterwarnings("ignore", message=".*BLAS")
-        return nutpie.compile_pymc_model(model, freeze_model=False)
-
-
 def sample(model: BiasModel, pooling: Pooling, seed: int, **effort: Any) -> tuple[dict[str, Floats], int]:
     """Each variable's draws, as (values, chains, draws), and the number of divergences."""
-    data, (n, p) = model_data(model, pooling), model.design.shape
-    trace = nutpie.sample(
-        compiled(data["campaigns"].shape[1], data["terms"].shape[1]).with_data(**data),
-        seed=seed,
-        low_rank_modified_mass_matrix=True,
-        save_warmup=False,
-        progress_bar=False,
-        **effort,
-    )
+    built, (n, p) = portfolio_model(model_data(model, pooling)), model.design.shape
     sizes = {"bias_terms": p, "spread": 1, "effect_spread": 1, "effect": n}
-    draws = {
-        name: np.atleast_3d(trace.posterior[name].to_numpy()).transpose(2, 0, 1)[:size] * model.spread_sd
-        for name, size in sizes.items()
-    }
+    wanted = pt.concatenate([pt.atleast_1d(built[name])[:size] for name, size in sizes.items()])
+    density = Tape(built.value_vars, built.logp())
+    kept = Tape(built.value_vars, built.replace_rvs_by_values([wanted])[0])
+
+    def for_chain() -> Any:
+        # Else Python makes and discards the state of nutpie's thread at every step, in a third of the time.
+        ctypes.pythonapi.PyGILState_Ensure()
+        return density.value_and_gradient()
+
+    def keeper(*_: int) -> Any:
+        evaluate = kept.function()
+        return lambda point: {"kept": evaluate(point)}
+
+    target = from_pyfunc(
+        density.size,
+        for_chain,
+        keeper,
+        [np.dtype(float)],
+        [(sum(sizes.values()),)],
+        ["kept"],
+        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, density.size),
+    )
+    with warnings.catch_warnings():
+        # The option's new name is unknown to the last nutpie for Python 3.11.
+        warnings.filterwarnings("ignore", message="`low_rank_modified_mass_matrix` is deprecated")
+        trace = nutpie.sample(
+            target,
+            seed=seed,
+            low_rank_modified_mass_matrix=True,
+            save_warmup=False,
+            progress_bar=False,
+            **effort,
+        )
+    values = trace.posterior["kept"].to_numpy().transpose(2, 0, 1) * model.spread_sd
+    draws = dict(zip(sizes, np.split(values, np.cumsum(list(sizes.values()))[:-1]), strict=True))
     return draws, int(trace.sample_stats["diverging"].sum())

@@ -16,7 +16,6 @@ from rnnm_dagster.calibration.evidence import Evidence
 from rnnm_dagster.calibration.lift import LIFT, corrected_lift
 from rnnm_dagster.calibration.model import BiasModel
 from rnnm_dagster.calibration.portfolio import prepare_portfolio
-from rnnm_dagster.calibration.sampler import compiled
 from rnnm_dagster.calibration.validation import convergence_checks, validate_correction
 
 PRIORS = {"mean_sd": 0.5, "attribute_sd": 0.5, "spread_sd": 0.3}
@@ -151,13 +150,6 @@ def test_kappa1_beats_the_experiment_alone(bias):
 def test_cents_only_rescale_the_sampled_result(correction):
     dollars, cents = (part[LIFT].to_numpy() for _, part in correction.lift.groupby("outcome", sort=False))
     assert cents == pytest.approx(100 * dollars, rel=1e-6)
-
-
-def test_one_compiled_model_serves_portfolios_of_like_size():
-    posterior.fit_posterior(prepare_portfolio(FRAME[4:], scale="additive"))
-    misses = compiled.cache_info().misses
-    posterior.fit_posterior(prepare_portfolio(FRAME, **ADDITIVE))
-    assert compiled.cache_info().misses == misses
 
 
 def test_draws_load_back_into_arviz_in_any_row_order(correction):
