@@ -1,19 +1,19 @@
 """A fit beside the plain PyMC model that samples every parameter, each in a fresh process.
 
-python -m benchmarks.calibration_speed [--draws 2000]
+python -m benchmarks.calibration_speed [--draws 2000] [--own]
 
-Both run twice and the second run counts, so that both have PyTensor's disk cache. Imports are not timed.
+Each runs with empty caches, and then again. Figures are seconds of processor time, and the first outcome's
+include importing PyMC and compiling.
 """
 
 import argparse
 import multiprocessing
-import time
+import os
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 
-import arviz as az
 import pandas as pd
-import pymc as pm
 
 from benchmarks.calibration_portfolio import World, simulate
 from rnnm_dagster import correct_bias
@@ -24,6 +24,9 @@ Fit = Callable[[pd.DataFrame, int], float]
 
 def plain(frame: pd.DataFrame, draws: int, sampler: str = "pymc") -> float:
     """The smallest bulk ESS of the mean, the attribute's effect and the spread."""
+    import arviz as az
+    import pymc as pm
+
     breadth = ((frame["breadth"] - frame["breadth"].mean()) / frame["breadth"].std(ddof=0)).to_numpy()
     tested = frame["holdout_att"].notna().to_numpy()
     held = frame[tested]
@@ -60,31 +63,38 @@ def ours(frame: pd.DataFrame, draws: int) -> float:
     return float(fit.diagnostics["ess_bulk"].iloc[0])
 
 
+def pooled(frame: pd.DataFrame, draws: int) -> float:
+    return float(correct_bias(frame, attributes=["breadth"]).diagnostics["ess_bulk"].iloc[0])
+
+
 def two_outcomes(fit: Fit, draws: int) -> list[float]:
     """Seconds and ESS for a first outcome, then for a second with another number of holdouts."""
     figures = []
     for holdouts in (8, 11):
         frame = simulate(World(holdouts=holdouts), seed=holdouts)
-        start = time.perf_counter()
+        start = sum(os.times()[:4])
         ess = fit(frame, draws)
-        figures += [time.perf_counter() - start, ess]
+        figures += [sum(os.times()[:4]) - start, ess]
     return figures
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=2000, help="draws and tuning steps of the plain model")
-    draws = parser.parse_args().draws
-    print("| fit | first outcome, s | lowest ESS | second outcome, s | lowest ESS |\n| --- |" + " ---: |" * 4)
-    for name, fit in {
-        "`correct_bias`": ours,
-        "plain model": plain,
-        "plain model, nutpie": plain_nutpie,
-    }.items():
-        for _ in range(2):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                figures = pool.submit(two_outcomes, fit, draws).result()
-        print("| {} | {:.2f} | {:,.0f} | {:.2f} | {:,.0f} |".format(name, *figures), flush=True)
+    parser.add_argument("--own", action="store_true", help="leave out the plain model")
+    options = parser.parse_args()
+    fits = {"`correct_bias`": pooled, "`correct_bias` with `priors`": ours}
+    fits |= {} if options.own else {"plain model": plain, "plain model, nutpie": plain_nutpie}
+    print("| fit | caches | first outcome, s | lowest ESS | second outcome, s | lowest ESS |")
+    print("| --- | --- |" + " ---: |" * 4)
+    for name, fit in fits.items():
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ.update(NUMBA_CACHE_DIR=folder, PYTENSOR_FLAGS=f"base_compiledir={folder}")
+            for caches in ("empty", "filled"):
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                    figures = pool.submit(two_outcomes, fit, options.draws).result()
+                row = "| {} | {} | {:.2f} | {:,.0f} | {:.2f} | {:,.0f} |".format(name, caches, *figures)
+                print(row, flush=True)
 
 
 if __name__ == "__main__":

@@ -99,7 +99,8 @@ def _decorrelate(evidence: Evidence) -> tuple[sparse.csr_array, Floats]:
     for members, noise in blocks(evidence.noise):
         own, turned = eigh(np.diag((members < len(evidence.obs)) * 1.0), noise, check_finite=False)
         order.append(members)
-        axes.append(np.where(np.abs(turned) > 1e-12 * np.abs(turned).max(axis=0), turned, 0).T)
+        turned = np.where(np.abs(turned) > 1e-12 * np.abs(turned).max(axis=0), turned, 0)
+        axes.append(sparse.coo_array(turned.T))
         rates.append(np.where(own > 1e-12 * own.max(), own, 0))
     rotation = sparse.csr_array(sparse.block_diag(axes))[:, np.argsort(np.concatenate(order))]
     return rotation, np.concatenate(rates)
@@ -114,7 +115,7 @@ def sample(model: BiasModel, pooling: Pooling, seed: int, **effort: Any) -> tupl
     kept = Tape(built.value_vars, built.replace_rvs_by_values([wanted])[0])
 
     def for_chain() -> Any:
-        # Else Python makes and discards the state of nutpie's thread at every step, in a third of the time.
+        # Keeps the Python state of nutpie's thread. Making it anew at every step costs as much as the step.
         ctypes.pythonapi.PyGILState_Ensure()
         return density.value_and_gradient()
 
