@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from rnnm_dagster.calibration.evidence import Evidence
 from rnnm_dagster.calibration.frames import Floats
@@ -101,6 +101,15 @@ class BiasModel:
         """The exact posterior of the spread. With nothing randomised it is the prior."""
         return softmax(self._log_posterior)
 
+    def log_marginal_likelihood(self) -> float:
+        """Of the discrepancies, up to a constant that the priors do not change."""
+        volume = np.linalg.slogdet(self._rotation[1])[1]
+        return float(logsumexp(self._log_posterior) - logsumexp(self._log_prior) + volume)
+
+    def scaled(self, terms: float | Floats, spread: float) -> "BiasModel":
+        """With the priors multiplied by these."""
+        return replace(self, term_sd=self.term_sd * terms, spread_sd=self.spread_sd * spread)
+
     def _linear(self, loadings: Floats) -> tuple[Floats, Floats]:
         """Mean and variance, given each spread, of these combinations of the standardised terms."""
         cross = loadings @ (self._seen.T @ self._rotation[1])
@@ -140,17 +149,6 @@ class BiasModel:
         before = (self.loadings**2).sum(axis=1) + squares + self.evidence.obs_var
         return Mixture(self.weights[used, None], means, np.maximum(before - explained, 1e-15 * before))
 
-    def effect_covariance(self) -> Floats:
-        """(campaigns, campaigns)"""
-        (fixed, own), effects, n = self._cross, self.effects(), len(self.design)
-        moments = [self.weights * self.spreads**power @ self._precision for power in (0, 2, 4)]
-        mixed = (fixed * moments[1]) @ own.T
-        explained = (fixed * moments[0]) @ fixed.T + mixed + mixed.T + (own * moments[2]) @ own.T
-        before = self.loadings @ self.loadings.T + self.evidence.noise[:n][:, :n].toarray()
-        centred = effects.means - effects.mean
-        between = (effects.weights * centred).T @ centred
-        return before + self.weights @ self.spreads**2 * np.eye(n) - explained + between
-
     def prior_predictive(self) -> Mixture:
         """Each holdout's discrepancy, before any was seen."""
         held = slice(self.evidence.trains.sum())
@@ -165,19 +163,3 @@ class BiasModel:
         errors = variances * (self._pull @ axes.T)
         log_weights = self._log_posterior[:, None] + 0.5 * (np.log(variances) + errors**2 / variances)
         return Mixture(softmax(log_weights, axis=0), self.discrepancy[held] - errors, variances)
-
-    def narrowed(self) -> "BiasModel":
-        """Empirical Bayes: a term that is well measured and near zero gets a prior as wide as its noise.
-
-        Under a wide prior, correcting for a bias that is not there adds all the noise of the holdouts. What a
-        narrow one leaves unexplained goes into the spread, and so into the intervals.
-        """
-        # The terms as measured at a low spread, which makes them look clear and so narrows the least.
-        node, prior = int(np.searchsorted(np.cumsum(self.weights), 0.2)), self.term_sd**2
-        mean, variance = (moment[node] for moment in self._linear(np.diag(self.term_sd)))
-        learned = np.clip(1 - variance / prior, 1e-6, 1 - 1e-12)
-        estimate, noise = mean / learned, prior * (1 - learned) / learned
-        # A reading near zero says little if a bias of an ordinary size would be lost in its noise.
-        vague = noise * (4 / prior + (self.design**2).mean(axis=0) / (0.25 * self.spread_sd) ** 2)
-        wanted = noise * (0.2 + 0.25 * (estimate**2 / noise) ** 2 + vague)
-        return replace(self, term_sd=np.sqrt(np.minimum(prior, wanted)))

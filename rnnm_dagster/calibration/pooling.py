@@ -11,7 +11,7 @@ from rnnm_dagster.calibration.model import BiasModel
 # Student's degrees of freedom: few enough to leave alone a campaign that really is twenty times stronger.
 TAILS = 3
 # In baselines: how far effects differ, and how much they change with one standard deviation of a number.
-_SPREAD, _SLOPE = 0.1, 0.06
+_SPREAD, _SLOPE = 0.07, 0.04
 
 
 @dataclass(frozen=True)

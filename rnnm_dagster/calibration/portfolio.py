@@ -10,6 +10,7 @@ from scipy import sparse
 
 from rnnm_dagster.calibration.attributes import design, read_attributes
 from rnnm_dagster.calibration.campaigns import read_campaigns
+from rnnm_dagster.calibration.empirical_bayes import with_learned_priors
 from rnnm_dagster.calibration.evidence import Contrasts, Evidence
 from rnnm_dagster.calibration.model import BiasModel
 from rnnm_dagster.calibration.pooling import Pooling, pooled, unpooled
@@ -146,9 +147,8 @@ def _outcome(
         )
     apart = np.array([term == "mean" or "=" in term for term in terms])
     pooling = unpooled(model) if given else pooled(model, apart, size)
-    # With fewer, a term cannot be told from the spread.
-    if len(evidence.randomised) >= 3 and not given:
-        model = model.narrowed()
+    if informed and not given:
+        model = with_learned_priors(model)
     if informed and scale.name == "relative":
         model = _with_baseline_noise(model, (rows["treated_mean"] < rows["obs_att"]).to_numpy())
     return OutcomeModel(name, rows, attributes, removed, list(terms), scale, priors, model, pooling)

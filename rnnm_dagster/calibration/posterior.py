@@ -104,6 +104,7 @@ def _fit(outcome: OutcomeModel, seed: int) -> Posterior:
     diagnostics = pd.DataFrame([worst | asdict(outcome.priors)]).assign(
         outcome=outcome.name,
         mean_sd=model.term_sd[0],
+        spread_sd=model.spread_sd,
         scale=outcome.scale.name,
         scale_note=outcome.scale.note,
         n_holdouts=int(outcome.evidence.trains.sum()),

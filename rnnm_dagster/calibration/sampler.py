@@ -1,6 +1,5 @@
 """The PyMC model of a portfolio's effects and biases, sampled with nutpie. Importing this loads PyMC."""
 
-import ctypes
 import warnings
 from typing import Any
 
@@ -114,18 +113,13 @@ def sample(model: BiasModel, pooling: Pooling, seed: int, **effort: Any) -> tupl
     density = Tape(built.value_vars, built.logp())
     kept = Tape(built.value_vars, built.replace_rvs_by_values([wanted])[0])
 
-    def for_chain() -> Any:
-        # Keeps the Python state of nutpie's thread. Making it anew at every step costs as much as the step.
-        ctypes.pythonapi.PyGILState_Ensure()
-        return density.value_and_gradient()
-
     def keeper(*_: int) -> Any:
         evaluate = kept.function()
         return lambda point: {"kept": evaluate(point)}
 
     target = from_pyfunc(
         density.size,
-        for_chain,
+        density.value_and_gradient,
         keeper,
         [np.dtype(float)],
         [(sum(sizes.values()),)],

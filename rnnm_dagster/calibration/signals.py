@@ -9,7 +9,7 @@ from rnnm_dagster.calibration.scales import Scale
 
 REMOVED = "bias removed by matching"
 # Prior standard deviations: hidden bias for each unit of visible bias, and its drift in a quarter.
-_SLOPE, _DRIFT = 0.6, 0.05
+_SLOPE, _DRIFT = 0.7, 0.05
 _FURTHEST = 3.0
 
 

@@ -158,7 +158,7 @@ def _sensitivity(outcome: OutcomeModel) -> Iterator[pd.DataFrame]:
     model = outcome.model
     lift, sd, low, high = summarise_effects(model.effects(), outcome.scale).T
     for name, (bias, spread) in OTHER_PRIORS.items():
-        other = replace(model, term_sd=model.term_sd * bias, spread_sd=model.spread_sd * spread)
+        other = model.scaled(bias, spread)
         table = outcome.rows[KEY].assign(prior=name)
         table[LIFT] = summarise_effects(other.effects(), outcome.scale)
         table["shift"] = (table["lift"] - lift) / sd

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 from rnnm_dagster.calibration.evidence import Contrasts
 from rnnm_dagster.calibration.lift import corrected_lift
@@ -104,7 +104,33 @@ def test_contrasts_and_shared_errors_match_generalised_least_squares():
         covariance = np.linalg.inv(holds.T @ weight @ holds)
         assert effects.means[node] == pytest.approx(covariance @ holds.T @ weight @ seen)
         assert effects.variances[node] == pytest.approx(np.diag(covariance))
-    assert np.diag(model.effect_covariance()) == pytest.approx(effects.variance)
+
+
+def test_the_marginal_likelihood_matches_an_integral_over_the_spread():
+    portfolio, holds, seen, noise = related(summaries(np.full(4, 0.1), 0.2, 1, se=0.05))
+    model, contrast = portfolio.outcomes[0].model, np.c_[holds[4:], -np.eye(3)]
+
+    def integral(model):
+        def density(spread):
+            bias = holds[4:] @ (model.term_sd[0] ** 2 + spread**2 * np.eye(4)) @ holds[4:].T
+            normal = stats.multivariate_normal(cov=contrast @ noise @ contrast.T + bias)
+            return normal.pdf(contrast @ seen) * stats.halfnorm.pdf(spread, scale=model.spread_sd)
+
+        return np.log(integrate.quad(density, 0, 8 * model.spread_sd)[0])
+
+    other = model.scaled(0.1, 0.3)
+    gain = other.log_marginal_likelihood() - model.log_marginal_likelihood()
+    assert gain == pytest.approx(integral(other) - integral(model), abs=1e-3)
+
+
+def test_a_control_group_that_shows_little_bias_leaves_alone_a_campaign_that_it_hardly_sees():
+    frame = summaries(np.full(10, 0.1), 0.0, 0).assign(kind=["trigger"] + ["blast"] * 9)
+    gaps = 0.3 * np.eye(10)[1:] + 0.01 * np.eye(10)[0]
+    att = gaps @ frame["obs_att"] + np.random.default_rng(0).normal(0, 0.01, 9)
+    contrasts = Contrasts(gaps, att, 0.01**2 * np.eye(9))
+    portfolio = prepare_portfolio(frame, attributes=["kind"], contrasts=lambda *_: contrasts)
+    seen, unseen = corrected_lift(portfolio, None)["lift_sd"].to_numpy()[[1, 0]]
+    assert seen < unseen < 0.1
 
 
 def test_the_pooled_posterior_matches_importance_sampling():

@@ -83,7 +83,8 @@ def error_correlations(step: Step) -> None:
 
 
 @asset(
-    deps=[median_att, holdout_lift, raw_campaigns, campaigns, log_campaigns, later_sends, error_correlations]
+    deps=[median_att, holdout_lift, raw_campaigns, campaigns, log_campaigns, later_sends, error_correlations],
+    version=2,
 )
 def discrepancy(step: Step) -> None:
     step.facts["model"] = portfolio.model_inputs(
@@ -99,7 +100,7 @@ def model_of(step: Step) -> str:
     return step.state(discrepancy).facts["model"]
 
 
-@asset(deps=[discrepancy], version=2)
+@asset(deps=[discrepancy], version=3)
 def bias_posterior(step: Step) -> None:
     step.derive(portfolio.fit, model_of(step))
 
