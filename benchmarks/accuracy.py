@@ -1,6 +1,7 @@
-"""The default's error and coverage beside `rnnm` and DoubleML: `python -m benchmarks.accuracy --data FOLDER`.
+"""The default's error and coverage beside its peers: `python -m benchmarks.accuracy [--set development]`.
 
-The peer is slow, so the ratios come from the first draws only, the same ones for all three.
+The peers are slow, so the ratios come from the first draws only, the same ones for all. grf and BART run
+with `--rscript`, which needs R's packages grf and dbarts (conda-forge has them as r-grf and r-dbarts).
 """
 
 import argparse
@@ -10,62 +11,92 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks import histories, intricate
 from benchmarks.designs import designs
 from benchmarks.draws import print_row, workers
-from benchmarks.peer import double_ml
+from benchmarks.peer import double_ml, forests
 from rnnm_dagster import estimate
 
-HEADLINE = ("paper", "wide", "hillstrom", "acic")
+_DRAWS_PER_R_PROCESS = 4
 
 
-def one_draw(name: str, data: Path | None, compared: int, seed: int) -> dict:
-    draw = designs(data)[name](seed)
+def design_set(name: str, data: Path | None) -> dict:
+    """Defaults are chosen on `development`, and never on `held-out`."""
+    if name == "development":
+        return designs(data) | intricate.DEVELOPMENT | histories.DEVELOPMENT
+    return intricate.HELD_OUT | histories.HELD_OUT
+
+
+def ours(design, seed: int) -> dict:
+    draw = design(seed)
     found = estimate(draw.frame, **draw.columns)
-    row = {
-        "guided": found.att - draw.truth,
-        "covered": found.ci_low <= draw.truth <= found.ci_high,
-        "withheld": found.withheld is not None,
-        "rnnm": estimate(draw.frame, **draw.columns, method="rnnm").att - draw.truth
-        if seed < 3 * compared
-        else None,
+    withheld = found.withheld is not None
+    return {
+        "error": found.att - draw.truth,
+        "safe": withheld or found.ci_low <= draw.truth <= found.ci_high,
+        "withheld": withheld,
     }
-    if seed < compared:
+
+
+def theirs(design, rscript: str | None, seeds: list[int]) -> pd.DataFrame:
+    """Each peer's errors."""
+    draws, rows = [design(seed) for seed in seeds], []
+    for seed, draw in zip(seeds, draws, strict=True):
         np.random.seed(seed)  # DoubleML draws its folds from the global generator
-        row["peer"] = double_ml(draw.frame, **draw.columns, threads=1)[0] - draw.truth
-    return row
+        matched = estimate(draw.frame, **draw.columns, method="propensity").att
+        rows.append({"DoubleML": double_ml(draw.frame, **draw.columns, threads=1)[0], "propensity": matched})
+    atts = pd.DataFrame(rows)
+    if rscript:
+        atts = atts.join(forests([draw.frame for draw in draws], rscript))
+    return atts.sub([draw.truth for draw in draws], axis=0)
 
 
-def ratio(rows: pd.DataFrame, other: str) -> tuple[float, float]:
+def peer_errors(name: str, design, each, options: argparse.Namespace) -> pd.DataFrame:
+    kept = options.keep and options.keep / f"{name}-{options.compared}{'-r' * bool(options.rscript)}.csv"
+    if kept and kept.exists():
+        return pd.read_csv(kept)
+    seeds = list(range(options.compared))
+    batches = [seeds[first : first + _DRAWS_PER_R_PROCESS] for first in seeds[::_DRAWS_PER_R_PROCESS]]
+    errors = pd.concat(each(partial(theirs, design, options.rscript), batches), ignore_index=True)
+    if kept:
+        errors.to_csv(kept, index=False)
+    return errors
+
+
+def ratio(own: pd.Series, other: pd.Series) -> tuple[float, float]:
     """Of the mean squared errors on the draws that both have, and its standard error."""
-    ours, theirs = (rows[["guided", other]].dropna().to_numpy(float) ** 2).T
-    value = ours.mean() / theirs.mean()
-    return value, np.std(ours - value * theirs) / theirs.mean() / np.sqrt(len(ours))
+    own, other = own[other.index] ** 2, other**2
+    value = own.mean() / other.mean()
+    return value, np.std(own - value * other) / other.mean() / np.sqrt(len(own))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--set", choices=["development", "held-out"], default="held-out")
     parser.add_argument("--data", type=Path, help="a folder with hillstrom.csv and acic2016/")
-    parser.add_argument("--draws", type=int, default=500)
-    parser.add_argument(
-        "--compared", type=int, default=50, help="draws for the peer; rnnm gets three times as many"
-    )
+    parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--compared", type=int, default=20, help="draws for the peers")
+    parser.add_argument("--rscript", help="the path of Rscript")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the peers' errors for later runs")
     parser.add_argument("--designs", nargs="*")
     options = parser.parse_args()
 
-    against_peer = {}
-    print_row(["design", "MSE", "bias", "MSE / rnnm's", "MSE / peer's", "coverage", "withheld"], header=True)
+    ratios, wanted = [], design_set(options.set, options.data)
+    header = ["design", "bias", "RMSE", "covered or withheld", "withheld", "best peer", "MSE / the best's"]
+    print_row(header, header=True)
     with workers() as each:
-        for name in options.designs or designs(options.data):
-            rows = pd.DataFrame(
-                each(partial(one_draw, name, options.data, options.compared), range(options.draws))
-            )
-            against_peer[name] = ratio(rows, "peer")[0]
-            ratios = ["{:.3f} ± {:.3f}".format(*ratio(rows, other)) for other in ("rnnm", "peer")]
-            shares = [f"{rows[column].mean():.1%}" for column in ("covered", "withheld")]
-            print_row([name, (rows["guided"] ** 2).mean(), rows["guided"].mean(), *ratios, *shares])
-    if set(HEADLINE) <= set(against_peer):
-        mean = np.exp(np.mean([np.log(against_peer[name]) for name in HEADLINE]))
-        print(f"\nGeometric mean against the peer on {', '.join(HEADLINE)}: {mean:.2f}")
+        for name in options.designs or wanted:
+            rows = pd.DataFrame(each(partial(ours, wanted[name]), range(options.draws)))
+            cells = [name, rows["error"].mean(), np.sqrt(np.mean(rows["error"] ** 2))]
+            cells += [f"{rows[column].mean():.1%}" for column in ("safe", "withheld")]
+            if options.compared:
+                errors = peer_errors(name, wanted[name], each, options)
+                best = (errors**2).mean().idxmin()
+                ratios.append(ratio(rows["error"], errors[best]))
+                cells += [best, "{:.2f} ± {:.2f}".format(*ratios[-1])]
+            print_row(cells)
+    if ratios:
+        print(f"\nGeometric mean against the best peer: {np.exp(np.log(np.array(ratios)[:, 0]).mean()):.2f}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from scipy.special import expit
 from scipy.stats import zscore
 
 from benchmarks.calibration import corrected, coverage, rmse
-from benchmarks.logs_accuracy import DAY, baskets
+from benchmarks.histories import DAY, baskets
 from rnnm_dagster import estimate
 
 VISIBLE, HELD = 0.125, 0.2

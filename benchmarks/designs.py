@@ -22,7 +22,7 @@ class Draw:
         return {"treatment": "t", "outcome": "y", "covariates": list(self.frame.columns[:-2])}
 
 
-def _draw(x, t, y, truth: float) -> Draw:
+def make_draw(x, t, y, truth: float) -> Draw:
     frame = x.reset_index(drop=True) if isinstance(x, pd.DataFrame) else pd.DataFrame(x).add_prefix("x")
     return Draw(
         pd.concat([frame, pd.DataFrame({"t": np.asarray(t, int), "y": np.asarray(y, float)})], axis=1), truth
@@ -38,13 +38,13 @@ def paper(seed: int) -> Draw:
         -2 * np.sin(2 * a) + (b**2 - 1 / 3) + (c - 0.5) + (np.exp(-d) - np.exp(-1) - 1) + ((e - 0.5) ** 2 + 2)
         > 0
     )
-    return _draw(x, t, (a > 0) + np.exp(-b) + np.cos(c) + d**2 + e + t + rng.standard_normal(1000), 1.0)
+    return make_draw(x, t, (a > 0) + np.exp(-b) + np.cos(c) + d**2 + e + t + rng.standard_normal(1000), 1.0)
 
 
 def simulated(seed: int, outcome: str = "converted", simulate=simulate_campaign, **scenario) -> Draw:
     campaign = simulate(seed=seed, **scenario)
     frame = campaign.frame
-    return _draw(
+    return make_draw(
         frame[campaign.covariates], frame["exposed"], frame[outcome], campaign.population_att[outcome]
     )
 
@@ -72,7 +72,7 @@ def hillstrom(seed: int, data: Path, thin_controls: bool = False, rows: int = 10
     frame, shares, truth = _hillstrom(data, thin_controls)
     drawn = frame.iloc[np.random.default_rng(seed).choice(len(frame), rows, p=shares)]
     covariates = ["recency", "history", "mens", "womens", "zip_code", "newbie", "channel"]
-    return _draw(drawn[covariates], drawn["t"], drawn["visit"], truth)
+    return make_draw(drawn[covariates], drawn["t"], drawn["visit"], truth)
 
 
 @cache
@@ -88,7 +88,7 @@ def acic(seed: int, data: Path) -> Draw:
     world = _acic(data, f"zymu_{seed % 5 + 1}")
     noise = np.random.default_rng(seed).permutation(world["y0"] - world["mu0"])
     y = world["mu1"].where(world["z"] == 1, world["mu0"]) + noise
-    return _draw(_acic(data, "x"), world["z"], y, (world["mu1"] - world["mu0"])[world["z"] == 1].mean())
+    return make_draw(_acic(data, "x"), world["z"], y, (world["mu1"] - world["mu0"])[world["z"] == 1].mean())
 
 
 def _non_linear(x):
@@ -128,7 +128,7 @@ def stores(
     quality = rng.standard_normal(count)[store]
     t = rng.random(rows) < expit(targeting * quality + 0.5 * age - 0.5)
     x = pd.DataFrame({"age": age, "store": pd.Series(store).astype(kind)})
-    return _draw(x, t, 0.5 * quality + age + 0.2 * t + rng.standard_normal(rows), 0.2)
+    return make_draw(x, t, 0.5 * quality + age + 0.2 * t + rng.standard_normal(rows), 0.2)
 
 
 def counts(seed: int, rows: int = 10_000) -> Draw:
@@ -139,7 +139,7 @@ def counts(seed: int, rows: int = 10_000) -> Draw:
     warmth = 0.5 * np.log1p(orders) + (days < 90) + 0.4 * np.log1p(spend) - 2.5
     t = rng.random(rows) < expit(warmth - 0.5)
     x = pd.DataFrame({"orders": orders, "days": days, "spend": spend})
-    return _draw(x, t, warmth + 0.2 * t + rng.standard_normal(rows), 0.2)
+    return make_draw(x, t, warmth + 0.2 * t + rng.standard_normal(rows), 0.2)
 
 
 def kang_schafer(seed: int) -> Draw:
@@ -148,7 +148,7 @@ def kang_schafer(seed: int) -> Draw:
     a, b, c, d = rng.standard_normal((4, 1000))
     x = np.column_stack([np.exp(a / 2), b * expit(-a) + 10, (a * c / 25 + 0.6) ** 3, (b + d + 20) ** 2])
     t = rng.random(1000) < expit(-a + 0.5 * b - 0.25 * c - 0.1 * d)
-    return _draw(x, t, 210 + 27.4 * a + 13.7 * (b + c + d) + 10 * t + rng.standard_normal(1000), 10.0)
+    return make_draw(x, t, 210 + 27.4 * a + 13.7 * (b + c + d) + 10 * t + rng.standard_normal(1000), 10.0)
 
 
 @cache
@@ -162,7 +162,7 @@ def synthetic(seed: int, world: Callable, rows: int, width: int) -> Draw:
     x = rng.standard_normal((rows, width))
     odds, untreated, effect = world(x)
     t = rng.random(rows) < expit(odds)
-    return _draw(x, t, untreated + t * effect + rng.standard_normal(rows), _population_att(world, width))
+    return make_draw(x, t, untreated + t * effect + rng.standard_normal(rows), _population_att(world, width))
 
 
 @cache

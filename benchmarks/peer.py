@@ -1,6 +1,9 @@
-"""The peer: DoubleML's interactive regression model with the ATTE score, on LightGBM."""
+"""The peers: DoubleML's interactive regression model on LightGBM, grf's causal forest, and BART."""
 
+import subprocess
+import tempfile
 import warnings
+from pathlib import Path
 
 import pandas as pd
 from doubleml import DoubleMLData, DoubleMLIRM
@@ -23,3 +26,15 @@ def double_ml(
             data, outcome_model(**trees), LGBMClassifier(**trees), score="ATTE", n_folds=5
         ).fit()
     return float(model.coef[0]), float(model.se[0])
+
+
+def forests(frames: list[pd.DataFrame], rscript: str) -> pd.DataFrame:
+    """The ATT of each frame by `grf` and `bart`. Their settings are in forests.R."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{number}.csv") for number in range(len(frames))]
+        for frame, file in zip(frames, files, strict=True):
+            pd.get_dummies(frame.iloc[:, :-2], dtype=int).join(frame.iloc[:, -2:]).to_csv(file, index=False)
+        printed = subprocess.check_output([rscript, Path(__file__).with_name("forests.R"), *files], text=True)
+    return pd.DataFrame([line.split() for line in printed.splitlines()], columns=["grf", "bart"]).astype(
+        float
+    )
