@@ -7,9 +7,9 @@ from scipy.special import expit, ndtri
 
 from ..checks import Check
 from .adjustment import residuals
-from .learners.terms import MAX_LINES
 from .levels import RARE_BELOW, shared_bias
 from .methods.method import Study
+from .tuning import MAX_LINES
 from .variance import effective_size, signed_shares
 
 _BALANCED = 0.1

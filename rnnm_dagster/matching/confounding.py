@@ -5,12 +5,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..checks import Check
+from .learners.missed import Missed
 from .methods.method import Study
 from .sample import Sample
 
 _PLACEBO_Z = 3.0
 _MAX_BENCHMARKS = 250
 _ROWS_PER_BENCHMARK = 5
+# Of the variance. This much widens an interval by a tenth.
+_NOTICEABLE = 0.17
 
 
 def check_placebo(study: Study, weights: NDArray) -> Check:
@@ -104,3 +107,17 @@ def check_hidden_confounding(sample: Sample, outcome: int, slots: NDArray, att: 
     )
     ending = "." if passed else ", and leave no clear effect."
     return Check("hidden_confounding", passed, needed, verdict + ending)
+
+
+def check_missed_pattern(missed: Missed, se: float) -> Check:
+    """Its figure is the share of the estimate's variance that is the bias likely to be left."""
+    share = (missed.left / se) ** 2 if se else 0.0
+    if share <= _NOTICEABLE:
+        verdict = "No intricate pattern in the covariates was found that would leave a bias worth noting."
+        return Check("missed_pattern", True, share, verdict)
+    verdict = (
+        "An intricate pattern in the covariates drives both the targeting and the outcome. A bias of "
+        f"{missed.removed:+.2g} from it was removed, and the interval is widened for the "
+        f"±{missed.left:.2g} that may be left. The targeting's own score, as a covariate, would narrow it."
+    )
+    return Check("missed_pattern", False, share, verdict)

@@ -79,11 +79,14 @@ def _encode_number(name: str, values: NDArray, kind: str, study: slice | NDArray
     if np.count_nonzero(raised[study]) + np.count_nonzero(values[study] == low) >= len(raised[study]):
         yield _flag(name, name, "flag", raised, study, note)
         return
-    # Rounded, so that the order of summation cannot reach the encoded values, which decide the row order.
-    offsets = values[study] - np.float64(low)
-    centre = float(low) + float(np.float32(offsets.mean()))
-    offsets -= centre - low
-    scale = float(np.float32(np.sqrt(offsets @ offsets / (len(offsets) - 1))))
+    # Rounded as shares of the range, so that neither the unit nor the order of summation reaches the encoded
+    # values, which decide the row order.
+    span = float(high) - float(low)
+    offsets = (values[study] - np.float64(low)) / span
+    middle = float(np.float32(offsets.mean()))
+    offsets -= middle
+    centre = float(low) + span * middle
+    scale = span * float(np.float32(np.sqrt(offsets @ offsets / (len(offsets) - 1))))
     if not 0 < scale < np.inf:
         raise InputError(f'Covariate "{name}" has values too large or too small to standardise. Rescale it.')
     yield _Feature(name, name, kind, centre, scale, note, values)

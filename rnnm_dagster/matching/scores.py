@@ -9,13 +9,11 @@ from scipy.special import expit
 
 from .learners.additive import Target
 from .learners.balancing import rebalance
-from .learners.boosting import Boosted
 from .learners.features import Features, arrange
+from .learners.missed import Missed
 from .learners.stack import learn, untreated_outcome
 from .sample import Sample
-
-_FOLDS = 5
-_LOGIT_REACH = 12.0
+from .tuning import FOLDS, LOGIT_REACH
 
 
 @dataclass(frozen=True)
@@ -25,25 +23,27 @@ class Scores:
     propensity: NDArray[np.float32]  # the logit out of fold, for the compared customers
     targeting: NDArray[np.float32]  # the same fitted in sample, which is the one to match on
     untreated: NDArray[np.float64] | None  # (outcomes, slots): μ0, in the outcome's unit
-    of_levels: list[NDArray | None]  # for each outcome, the part of μ0 that is its levels' mean residuals
+    local: list[NDArray | None]  # for each outcome, the part of μ0 that is levels' or neighbours' residuals
     propensity_weight: NDArray[np.float64]  # for each outcome, the propensity's weight in a guided projection
     diffuse: list[bool]  # for each outcome, whether features too weak to model one by one confound it
-    bias_sd: NDArray[np.float64]  # for each outcome, the likely size of the bias from what both scores missed
+    bias_sd: NDArray[np.float64]  # for each outcome, the likely size of the bias that the scores leave
+    missed: list[Missed]  # for each outcome, the biases that its additive model alone would have left
     summary: pd.DataFrame  # score, model, fit
     # For each placebo, (2, slots): what the other covariates leave unexplained of it and of the treatment.
     placebos: dict[str, NDArray[np.float32]] = field(default_factory=dict)
 
     def subset(self, outcome: int, slots: NDArray) -> "Scores":
         untreated = None if self.untreated is None else self.untreated[outcome, slots][None]
-        of_levels = self.of_levels[outcome]
+        local = self.local[outcome]
         return Scores(
             self.propensity[slots],
             self.targeting[slots],
             untreated,
-            [None if of_levels is None else of_levels[slots]],
+            [None if local is None else local[slots]],
             self.propensity_weight[[outcome]],
             [self.diffuse[outcome]],
             self.bias_sd[[outcome]],
+            [self.missed[outcome]],
             self.summary,
         )
 
@@ -58,43 +58,30 @@ def _explained(seen: NDArray, expected: NDArray) -> float:
     return float(1 - np.mean((seen - expected) ** 2) / seen.var()) if np.ptp(seen) else 0.0
 
 
-def _remainder_bias(propensity: Boosted, untreated: NDArray, fold_sd: float) -> float:
-    """A doubly robust estimate's bias is the covariance of the two scores' errors.
-
-    Smooth models err by chance, independently. Trees fall short of the same peaks and edges in both scores.
-    So take each error to be as large as the folds' disagreement, and as correlated as the scores are.
-    In simulations the bias was between half and five times that.
-    """
-    if not (np.ptp(untreated) and np.ptp(propensity.observed)):
-        return 0.0
-    alike = abs(np.corrcoef(propensity.observed, untreated)[0, 1])
-    return float(alike * fold_sd * propensity.disagreement**0.5)
-
-
 def _unexplained(sample: Sample, features: Features, name: str, treatment: Target, seed: int) -> NDArray:
     others = features.only((sample.encoding["covariate"] != name).to_numpy()[: sample.design.width])
     rows, compared = sample.rows[0, features.slots], slice(sample.size)
     propensity, values = (
-        learn(others, treatment, seed).fitted.untreated,
+        learn(others, treatment, seed),
         sample.placebos[name][rows[compared]],
     )
     fitted = untreated_outcome(others, values, propensity, (), seed)
     left = np.empty((2, sample.size), np.float32)
     left[:, features.slots[compared]] = [
         values - fitted.predicted[compared],
-        treatment.values - expit(propensity[compared]),
+        treatment.values - expit(propensity.fitted.observed),
     ]
     return left
 
 
 def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
     """The fit in the summary is out of fold: the propensity's AUC, and each outcome's R² among controls."""
-    features = arrange(sample, _FOLDS, seed)
+    features = arrange(sample, FOLDS, seed)
     compared, controls = features.slots[: sample.size], slice(sample.n_control)
 
     def by_slot(logits: NDArray) -> NDArray[np.float32]:
         placed = np.empty(sample.size, np.float32)
-        placed[compared] = logits.clip(-_LOGIT_REACH, _LOGIT_REACH)
+        placed[compared] = logits.clip(-LOGIT_REACH, LOGIT_REACH)
         return placed
 
     treated = (np.arange(sample.size) >= sample.n_control).astype(float)
@@ -103,7 +90,8 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
     propensity = targeting = by_slot(model.fitted.observed)
     summary = [("propensity", model.description, _area_under_curve(propensity, sample.n_control))]
     untreated, diffuse, bias_sd = None, [False] * len(sample.outcomes), np.zeros(len(sample.outcomes))
-    of_levels: list[NDArray | None] = [None] * len(sample.outcomes)
+    local: list[NDArray | None] = [None] * len(sample.outcomes)
+    missed = [Missed()] * len(sample.outcomes)
     if with_outcomes:
         targeting = rebalance(sample.study, by_slot(model.fitted.in_sample), sample.n_control).astype(
             np.float32
@@ -112,26 +100,25 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
         for outcome, (name, values) in enumerate(zip(sample.outcomes, sample.values, strict=True)):
             rows = sample.rows[outcome, features.slots]
             levels = (column[rows] for column in sample.levels)
-            untreated[outcome, features.slots], effects, fold_sd, bias_sd[outcome], learned = (
-                untreated_outcome(features, values[compared], model.fitted.untreated, levels, seed)
-            )
-            if effects is not None:
-                of_levels[outcome] = effects[np.argsort(features.slots)][: sample.size]
+            found = untreated_outcome(features, values[compared], model, levels, seed)
+            untreated[outcome, features.slots], learned = found.predicted, found.model
+            missed[outcome], bias_sd[outcome] = found.missed, found.unadjusted + found.missed.left
+            if found.local is not None:
+                local[outcome] = found.local[np.argsort(features.slots)][: sample.size]
             fit = _explained(values[controls], untreated[outcome, controls])
             summary.append((name, learned.description if learned else "constant", fit))
             diffuse[outcome] = bool(learned and learned.diffuse and model.diffuse)
-            if learned and learned.fitted.irregular:
-                bias_sd[outcome] += _remainder_bias(model.fitted, untreated[outcome, compared], fold_sd)
     frame = pd.DataFrame(summary, columns=["score", "model", "fit"])
     placebos = {name: _unexplained(sample, features, name, treatment, seed) for name in sample.placebos}
     return Scores(
         propensity,
         targeting,
         untreated,
-        of_levels,
+        local,
         np.ones(len(sample.outcomes)),
         diffuse,
         bias_sd,
+        missed,
         frame,
         placebos,
     )

@@ -56,8 +56,11 @@ def describe(study: Study, pooled: list[Pooled]) -> dict[str, Estimate]:
             leakage.check_post_treatment(sample, outcome, weights, slots),
             confounding.check_hidden_confounding(sample, outcome, slots, result.att, spread.se),
         ]
+        gap = sample.exposure_gap(outcome, weights)
+        if find_method(options).learned:
+            checks.append(confounding.check_missed_pattern(study.scores.missed[outcome], spread.se * gap))
         if sample.exposure is not None:
-            checks.append(precision.check_exposure(sample.exposure_gap(outcome, weights)))
+            checks.append(precision.check_exposure(gap))
         # Under a caliper, projections drop different customers. This is the number that they keep on average.
         kept = round(weights[n_control:].sum())
         estimates[name] = Estimate(

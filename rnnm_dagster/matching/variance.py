@@ -6,13 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-_SPARSE_RATE = 0.2
-# An arm's own spread is trusted in full from this many events, or this many of the large values that make up
-# most of the spread, and not at all below a quarter of them.
-_ENOUGH_EVENTS = 20
-_ENOUGH_LARGE, _ENOUGH_LARGE_IF_SPARSE = 5, 2
-_ROWS_PER_BAND = 400
-_MAX_BANDS = 8
+from .tuning import ENOUGH_EVENTS, ENOUGH_LARGE, ENOUGH_LARGE_IF_SPARSE, MAX_BANDS, ROWS_PER_BAND, SPARSE_RATE
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,7 @@ def signed_shares(weights: NDArray, n_control: int) -> NDArray[np.float64]:
 
 def _usual_squares(centred: NDArray, level: NDArray | None) -> NDArray:
     """For each customer, the mean squared residual of those in either arm with a like predicted `level`."""
-    bands = min(_MAX_BANDS, len(centred) // _ROWS_PER_BAND)
+    bands = min(MAX_BANDS, len(centred) // ROWS_PER_BAND)
     if level is None or bands < 2:
         return np.full(len(centred), np.mean(centred**2))
     band = np.searchsorted(np.quantile(level, np.arange(1, bands) / bands, method="lower"), level)
@@ -82,10 +76,10 @@ def uncertainty(
     kurtosis = np.mean((centred / centred.std()) ** 4)
     own = np.array([contributions[arm] @ contributions[arm] for arm in arms])
     shortfall = np.maximum([usual[arm].sum() for arm in arms] - own, 0)
-    sparse = event_rate < _SPARSE_RATE
-    each = 1 / kurtosis / _ENOUGH_LARGE
+    sparse = event_rate < SPARSE_RATE
+    each = 1 / kurtosis / ENOUGH_LARGE
     if sparse:
-        each = min(event_rate / _ENOUGH_EVENTS, 1 / kurtosis / _ENOUGH_LARGE_IF_SPARSE)
+        each = min(event_rate / ENOUGH_EVENTS, 1 / kurtosis / ENOUGH_LARGE_IF_SPARSE)
     effective_events = each * np.array([effective_size(shares[arm] ** 2) for arm in arms])
     raised = shortfall * np.interp(effective_events, [0.25, 1], [1, 0])
     if known is not None and not sparse:

@@ -143,6 +143,7 @@ CHECKS = (
     _matching("stability", "The projections agree."),
     _matching("placebo", "The other covariates explain the arms' gap in the placebo."),
     _matching("post_treatment", "No covariate looks as if it was measured after the treatment."),
+    _matching("missed_pattern", "No intricate pattern in the covariates has widened the interval."),
     _matching("hidden_confounding", "A weak hidden confounder could not erase the effect."),
     _holdout("sample_ratio", "Each holdout is as large as it was meant to be.", "ghost_ratio"),
     _holdout(

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.designs import designs, rules
+from benchmarks.intricate import DEVELOPMENT
 from rnnm_dagster import estimate, pseudo_treated
 from rnnm_dagster.simulation.campaign import simulate_wide_campaign
 
@@ -64,11 +65,24 @@ def test_targeting_by_rules_leaves_little_bias(run):
     assert found.att - luck == pytest.approx(effect[0], abs=0.05)
 
 
-def test_an_irregular_outcome_widens_the_interval_in_its_own_unit(run):
+@pytest.mark.parametrize(("design", "most"), [("pockets", 0.035), ("ratios", 0.05), ("hot_spots", 0.025)])
+def test_a_pattern_that_trees_miss_leaves_little_bias(run, design, most):
+    """Trees alone leave 0.09, 0.2 and 0.06."""
+    draws = [(designs(None) | DEVELOPMENT)[design](seed) for seed in range(50, 54)]
+    found = [run(draw.frame, projections=2) for draw in draws]
+    assert abs(np.mean([result.att - draw.truth for result, draw in zip(found, draws, strict=True)])) < most
+
+
+def test_a_missed_pattern_widens_the_interval_in_its_own_unit_and_says_so(run, campaign):
     frame = designs(None)["hot_spots"](0).frame
     found, in_cents = (run(frame.assign(y=frame["y"] * unit), projections=1) for unit in (1, 100))
-    assert 1.05 < found.se / np.linalg.norm(found.contributions) < 2
-    assert in_cents.se == pytest.approx(100 * found.se)
+    widening = found.se / np.linalg.norm(found.contributions)
+    assert 1.1 < widening < 2
+    assert not found.checks["missed_pattern"].passed
+    assert found.checks["missed_pattern"].figure == pytest.approx(1 - widening**-2, abs=0.03)
+    assert found.withheld is None
+    assert (in_cents.att, in_cents.se) == pytest.approx((100 * found.att, 100 * found.se))
+    assert run(campaign(3000)).checks["missed_pattern"].figure == 0
 
 
 def test_a_product_of_two_features_that_do_nothing_alone_is_found(run):

@@ -18,7 +18,7 @@ def test_a_sound_campaign_passes(campaign, run):
     found = run(
         frame.assign(before=frame["a"] + np.random.default_rng(1).standard_normal(3000)), placebo="before"
     )
-    assert len(found.checks) == 8
+    assert len(found.checks) == 9
     assert not failed(found)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.intricate import ratios
 from rnnm_dagster.api import estimate_customers
 from rnnm_dagster.inputs.loading import customers_from_frame
 from rnnm_dagster.matching.options import METHODS, Options
@@ -39,6 +40,20 @@ def test_order_threads_and_unit(shop, run, monkeypatch, method):
     for threads in (1, 5):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
         np.testing.assert_array_equal(figures(run(shop, method=method)), expected)
+
+
+def test_order_threads_and_units_where_the_kernel_learns(run, monkeypatch):
+    frame = ratios(1, rows=4500).frame
+    found = run(frame, projections=2)
+    assert found.checks["missed_pattern"].figure > 0
+    shuffled = frame.sample(frac=1, random_state=0)[[*frame.columns[-3::-1], "t", "y"]]
+    np.testing.assert_allclose(figures(run(shuffled, projections=2)), figures(found), rtol=1e-9)
+    rescaled = run(frame.assign(x0=frame["x0"] * 137 + 3, y=frame["y"] / 7), projections=2)
+    np.testing.assert_allclose(7 * figures(rescaled), figures(found), rtol=1e-6)
+    monkeypatch.setattr("rnnm_dagster.matching.threads._THREADED_SIZE", 0)
+    for threads in (1, 5):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        np.testing.assert_array_equal(figures(run(frame, projections=2)), figures(found))
 
 
 def test_other_outcomes_and_the_holdout_change_nothing(shop, run):

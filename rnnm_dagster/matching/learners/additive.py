@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from ..threads import pieces, thread_map
+from ..tuning import MAX_SEARCHES, SETTLED
 from .features import Features
 from .recalibration import recalibrate
 from .shrinkage import shrink
@@ -14,8 +15,6 @@ from .terms import Terms, first_terms, grow
 
 _ROWS_PER_PIECE = 1024
 _MAX_FITS = 10
-_MAX_SEARCHES = 3
-_SETTLED = 0.02
 
 
 @dataclass(frozen=True)
@@ -167,11 +166,11 @@ def fit_additive(features: Features, target: Target, flexible: bool) -> Additive
             if len(terms) == len(best.terms):
                 break
         model = _fit(features, terms, target, best.observed)
-        settled = not target.binary or best.loss - model.loss < _SETTLED * best.loss
+        settled = not target.binary or best.loss - model.loss < SETTLED * best.loss
         if model.loss < best.loss:
             best = model
         elif len(terms) > len(best.terms):
             break
-        if settled and searches == _MAX_SEARCHES:
+        if settled and searches == MAX_SEARCHES:
             break
     return best

@@ -11,9 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
 from ..design import Design
-
-# As a share of the information about each coefficient, so a gap that stands alone is closed by two thirds.
-_RIDGE = 0.5
+from ..tuning import REBALANCING_RIDGE
 
 
 def rebalance(design: Design, logits: NDArray, n_control: int) -> NDArray[np.float64]:
@@ -22,7 +20,7 @@ def rebalance(design: Design, logits: NDArray, n_control: int) -> NDArray[np.flo
     weights = np.maximum(chance * (1 - chance), 1e-6)
     errors = (np.arange(len(design)) >= n_control) - chance
     # Where rows are few beside the features, a small penalty would separate the arms.
-    penalty = _RIDGE * weights.sum() + design.width / 4
+    penalty = REBALANCING_RIDGE * weights.sum() + design.width / 4
 
     def change(slopes: NDArray) -> NDArray:
         index = design.project(slopes.astype(np.float32)[:, None])[:, 0]

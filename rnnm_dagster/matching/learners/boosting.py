@@ -6,37 +6,30 @@ results that do not depend on the thread count, is why this is not a library cal
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..threads import thread_map
+from ..tuning import (
+    CLEAR_Z,
+    FAST_RATE,
+    MAX_BATCHES,
+    MAX_COLUMNS,
+    MIN_COLUMNS,
+    RATE_PER_Z,
+    SLOW_RATE,
+    TREE_ROWS,
+    TREES_PER_BATCH,
+)
 from .additive import Additive, Target
 from .features import Features, to_bins
+from .learner import Fit, Task, gain
 from .terms import Terms
 from .trees import add_tree, grow_tree
 
-_SLOW_RATE, _FAST_RATE = 0.1, 0.4
-_RATE_PER_Z = 0.04
-_MIN_COLUMNS, _MAX_COLUMNS = 16, 64
 _MAX_PRODUCTS = 8
-_TREES_PER_BATCH = 8
-_MAX_BATCHES = 30
-_MIN_SAMPLE_ROWS = 16_000
-_CLEAR_Z = 3
 _ADDITIVE_COLUMN = 1
-
-
-class Boosted(NamedTuple):
-    """Indices by row of the features."""
-
-    observed: NDArray[np.float64]  # out of fold, in each row's own arm
-    untreated: NDArray[np.float64]  # out of fold, as if untreated
-    in_sample: NDArray  # the mean of all the folds' models; empty for an outcome, which has no use for it
-    trees: int
-    disagreement: float = 0.0  # the variance between the folds' models, in the mean row
-    irregular: bool = False  # the trees clearly found what the additive model missed
 
 
 class _Fold:
@@ -55,13 +48,13 @@ class _Fold:
     def advance(self, target: Target, bins: NDArray, rate: float) -> None:
         """Add a batch of trees."""
         count, width = len(self.training), len(self.table)
-        stride = max(2, min(8, count // _MIN_SAMPLE_ROWS))
-        for _ in range(_TREES_PER_BATCH):
+        stride = max(2, min(8, count // TREE_ROWS))
+        for _ in range(TREES_PER_BATCH):
             picks = np.arange(0, count, stride)
             rows = self.training[
                 np.minimum(picks + self.generator.integers(stride, size=len(picks)), count - 1)
             ]
-            columns = np.r_[0, 1 + self.generator.permutation(width - 1)[: max(_MIN_COLUMNS, width // 2)]]
+            columns = np.r_[0, 1 + self.generator.permutation(width - 1)[: max(MIN_COLUMNS, width // 2)]]
             mean = target.mean(self.index[rows])
             hessian = np.maximum(mean * (1 - mean), 1e-6) if target.binary else np.ones_like(mean)
             gradient = (target.values[rows] - mean).astype(np.float32)
@@ -77,7 +70,7 @@ def _table(
     """(columns, rows) of bins: the treatment, what trees build slowly, and the strongest features."""
     products = Terms(np.empty(0, np.intp), products=model.terms.products[:_MAX_PRODUCTS])
     built = [model.untreated, *hints, *products.evaluate(features, slice(0, len(features.slots)))]
-    chosen = np.sort(np.argsort(-model.strength, kind="stable")[: _MAX_COLUMNS - 1 - len(built)])
+    chosen = np.sort(np.argsort(-model.strength, kind="stable")[: MAX_COLUMNS - 1 - len(built)])
     flags, numbers = np.split(chosen, [np.searchsorted(chosen, features.flags)])
     continuous = [*built, *(features.numbers[number] for number in numbers - features.flags)]
     treatment = np.zeros(len(features.slots), np.uint8)
@@ -90,29 +83,22 @@ def _table(
     return np.array([treatment, *binned, *(features.codes[flag] for flag in flags)])
 
 
-def _gain(before: NDArray, after: NDArray) -> float:
-    """The fall in the rows' losses, in standard errors."""
-    gains = before - after
-    return float(gains.sum() / (gains.std() * np.sqrt(len(gains)) or 1))
-
-
 def _in_sample(target: Target, indices: NDArray) -> NDArray:
     return np.empty(0) if target.by_arm else indices.mean(axis=0)
 
 
 def _ensemble(
-    features: Features, target: Target, table: NDArray, start: Boosted, indices: NDArray, seed: int
-) -> Boosted:
+    features: Features, target: Target, table: NDArray, start: Fit, indices: NDArray, seed: int
+) -> Fit:
     """Add trees to `start`, and to its `indices` (folds, rows) in place."""
     fold_of, bins = features.fold, table.max(axis=1).astype(np.uint32) + 1
     folds = [
         _Fold(table, fold_of == number, index, start.untreated, [seed, 1, number])
         for number, index in enumerate(indices)
     ]
-    # Long steps save time, and cost no accuracy while the rows are many and the gains clear.
-    fastest = min(_FAST_RATE, _SLOW_RATE * (features.size / _MIN_SAMPLE_ROWS) ** 0.5)
-    kept, least, rate = start, target.losses(start.observed), _SLOW_RATE
-    for trees in _TREES_PER_BATCH * np.arange(1, _MAX_BATCHES + 1):
+    fastest = min(FAST_RATE, SLOW_RATE * (features.size / TREE_ROWS) ** 0.5)
+    kept, count, least, rate = start, 0, target.losses(start.observed), SLOW_RATE
+    for trees in TREES_PER_BATCH * np.arange(1, MAX_BATCHES + 1):
         list(
             thread_map(
                 partial(_Fold.advance, target=target, bins=bins, rate=rate), folds, features.codes.size
@@ -122,47 +108,45 @@ def _ensemble(
         for fold in folds:
             observed[fold.testing], untreated[fold.own] = fold.index[fold.testing], fold.untreated
         losses = target.losses(observed)
-        gain = _gain(least, losses)
-        rate = max(min(_RATE_PER_Z * gain, fastest), _SLOW_RATE)
-        if gain > 0.5:
-            kept, least = Boosted(observed, untreated, _in_sample(target, indices), int(trees)), losses
-        elif not kept.trees or trees > kept.trees + _TREES_PER_BATCH:
+        gained = gain(least, losses)
+        rate = max(min(RATE_PER_Z * gained, fastest), SLOW_RATE)
+        if gained > 0.5:
+            kept, count, least = Fit(observed, untreated, _in_sample(target, indices)), int(trees), losses
+        elif not count or trees > count + TREES_PER_BATCH:
             break
-    some = indices[:, :: max(1, features.size // _MIN_SAMPLE_ROWS)].astype(float)
-    return kept._replace(
-        disagreement=float((target.mean(some) if target.by_arm else some).var(axis=0).mean())
-    )
+    return kept._replace(parts=(*kept.parts, f"{count} trees"))
 
 
-def _blend(target: Target, first: Boosted, second: Boosted) -> Boosted:
+def _blend(target: Target, first: Fit, second: Fit) -> Fit:
     shares = np.linspace(0, 1, 6)
     losses = [target.losses(first.observed + share * (second.observed - first.observed)) for share in shares]
     share = shares[np.argmin(np.sum(losses, axis=1))]
     observed, untreated, in_sample = (a + share * (b - a) for a, b in zip(first[:3], second[:3], strict=True))
-    disagreement = (first.disagreement + second.disagreement) / 2
-    return Boosted(observed, untreated, in_sample, first.trees + second.trees, disagreement, irregular=True)
+    return Fit(observed, untreated, in_sample, (*first.parts, f"{share:.0%} {second.parts[0]} alone"), True)
 
 
-def boost(
-    features: Features, target: Target, model: Additive, hints: Sequence[NDArray], seed: int
-) -> Boosted:
+def boost(task: Task, fit: Fit) -> Fit:
     """The additive model with trees added or, where they matter, a blend of that and of trees alone.
 
     A rule such as "recent, frequent and not new" takes a few trees by itself, and hundreds once smooth curves
     have been fitted across its edges.
 
-    `hints` are more columns to split on. With the propensity as one, the trees mend the outcome model where
-    its errors would turn into bias (Hahn, Murray and Carvalho 2020).
+    With the propensity as a hint, the trees mend the outcome model where its errors would turn into bias
+    (Hahn, Murray and Carvalho 2020).
     """
-    table, indices = _table(features, target, model, hints), model.in_every_fold(features)
-    additive = Boosted(model.observed, model.untreated, _in_sample(target, indices), 0)
+    features, target, seed = task.features, task.target, task.seed
+    table, indices = (
+        _table(features, target, task.additive, task.hints),
+        task.additive.in_every_fold(features),
+    )
+    additive = fit._replace(in_sample=_in_sample(target, indices))
     mended = _ensemble(features, target, table, additive, indices, seed)
-    if _gain(target.losses(additive.observed), target.losses(mended.observed)) < _CLEAR_Z:
+    if gain(target.losses(additive.observed), target.losses(mended.observed)) < CLEAR_Z:
         if target.by_arm:
             return mended
         # In sample, trees that barely help would mostly memorise the smaller arm.
         return mended._replace(in_sample=additive.in_sample + mended.observed - additive.observed)
     table[_ADDITIVE_COLUMN], indices[:] = 0, target.level
     level = np.full(len(features.slots), target.level)
-    flat = Boosted(level[: features.size], level, level[: len(additive.in_sample)], 0)
+    flat = Fit(level[: features.size], level, level[: len(additive.in_sample)])
     return _blend(target, mended, _ensemble(features, target, table, flat, indices, seed))

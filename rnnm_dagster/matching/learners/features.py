@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from ..sample import Sample
 from ..threads import kernel, pieces, thread_map
@@ -12,6 +12,7 @@ from ..threads import kernel, pieces, thread_map
 BINS = 64
 _QUANTILE_ROWS = 20_000
 _ROWS_PER_BIN = 20
+_KNOTS = 200
 # Edges evenly spaced in normal scores, so that the tails of a skewed covariate get bins too.
 _EDGE_QUANTILES = ndtr(np.linspace(-3, 3, BINS - 1))
 
@@ -97,6 +98,29 @@ def to_bins(values: NDArray[np.float32], size: int, fine: bool = False) -> NDArr
     codes = np.empty(values.shape, np.uint8)
     _place(values, np.ascontiguousarray(edges), codes)
     return codes
+
+
+def standardised(values: NDArray) -> NDArray:
+    """All zero if the values are all the same."""
+    if not np.ptp(values):
+        return np.zeros(len(values))
+    return (values - values.mean(dtype=float)) / values.std(dtype=float)
+
+
+def normal_scores(features: Features, chosen: NDArray) -> NDArray[np.float32]:
+    """(rows, chosen): a number by its rank, which takes out its skew, and a flag in about the same spread."""
+
+    def scores(feature: int) -> NDArray:
+        if feature < features.flags:
+            return 2.0 * (features.codes[feature] - features.centres[feature])
+        values = features.numbers[feature - features.flags]
+        ordered = np.sort(values[: features.size : max(1, features.size // _QUANTILE_ROWS)])
+        knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, _KNOTS).round().astype(int)])
+        ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / 2 / len(ordered)
+        at_knots = ndtri(ranks).clip(-3.2, 3.2)
+        return np.interp(values, knots, at_knots) / (np.interp(ordered, knots, at_knots).std() or 1)
+
+    return np.column_stack(list(thread_map(scores, chosen, features.size))).astype(np.float32)
 
 
 def _deal(sample: Sample, folds: int, seed: int) -> NDArray[np.intp]:

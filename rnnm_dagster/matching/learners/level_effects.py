@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..levels import RARE_BELOW
+from ..tuning import CLEAR_Z
 from .features import Features
 
-_CLEAR_Z = 3.5
 _HINT_Z = 2
 # With less of the treatment's variance inside the levels, their effects cannot be told from the campaign's.
 _LEAST_WITHIN = 0.7
@@ -28,7 +28,7 @@ def _of_column(
 ) -> tuple[NDArray, float] | None:
     size, count = features.size, int(codes.max()) + 1
     levels = codes[:size].astype(np.intp)
-    if _likeness(levels, residual) < _CLEAR_Z:
+    if _likeness(levels, residual) < CLEAR_Z:
         return None
     sizes = np.bincount(levels)[levels]
     freedom = np.sum(1 - 1 / sizes)

@@ -8,61 +8,85 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from ..tuning import CLEAR_Z, MAX_LINES, PATTERN_FEATURES
 from .additive import Additive, Target, fit_additive
-from .boosting import Boosted, boost
-from .features import Features, tame
+from .boosting import boost
+from .features import Features, normal_scores, tame
+from .kernel_ridge import smooth
+from .learner import Fit, Learner, Task
 from .level_effects import level_effects
+from .missed import Missed, missed_pattern
 from .remainder import with_remainder
-from .terms import MAX_LINES
+from .scan import scan
 
-_CLEAR_Z = 4
+# In turn, after the additive model. benchmarks/learners.py sets each against the libraries' own.
+# The kernel learns outcomes alone: for the propensity it doubled the time, and removed no more bias.
+LEARNERS: tuple[Learner, ...] = (boost, smooth)
 
 
 @dataclass(frozen=True)
 class Learned:
     features: Features
     additive: Additive
-    fitted: Boosted
+    fitted: Fit
+    pattern: NDArray[np.float64]
     description: str
 
     @property
     def diffuse(self) -> bool:
         """Whether the features that have no line of their own clearly matter together."""
         summed = len(self.features.codes) > MAX_LINES
-        return summed and bool(self.additive.strength[-1] > _CLEAR_Z**2 * self.features.folds)
+        return summed and bool(self.additive.strength[-1] > CLEAR_Z**2 * self.features.folds)
 
 
 def learn(
     features: Features, target: Target, seed: int, flexible: bool = True, hints: Sequence[NDArray] = ()
 ) -> Learned:
-    """An additive model, then trees on what it missed. Not `flexible`: straight lines alone."""
+    """An additive model, then each of the learners. Not `flexible`: straight lines alone."""
     if len(features.codes) > MAX_LINES:
         first = fit_additive(features, target, flexible=False)
         features = with_remainder(features, first.terms, target.values - target.mean(first.observed))
     model = fit_additive(features, target, flexible)
-    lines = Boosted(model.observed, model.untreated, model.observed, 0)
-    fitted = boost(features, target, model, hints, seed) if flexible else lines
+    fitted, pattern = Fit(model.observed, model.untreated, model.observed), np.zeros(len(features.codes))
+    if flexible:
+        pattern = scan(features, model.strength, target.values - target.mean(model.observed))
+        task = Task(features, target, model, hints, pattern, seed)
+        for learner in LEARNERS:
+            fitted = learner(task, fitted)
     terms = model.terms
-    parts = f"{len(terms.lines)} lines, {len(set(terms.curved))} curves, {len(terms.products)} products"
-    description = f"{'logistic' if target.binary else 'linear'}: {parts}, {fitted.trees} trees"
-    return Learned(features, model, fitted, description)
+    parts = f"{len(terms.lines)} lines", f"{len(set(terms.curved))} curves", f"{len(terms.products)} products"
+    description = f"{'logistic' if target.binary else 'linear'}: {', '.join(parts + fitted.parts)}"
+    return Learned(features, model, fitted, pattern, description)
 
 
 class Untreated(NamedTuple):
     """All in the outcome's unit."""
 
     predicted: NDArray[np.float64]  # μ0 for each row of the features
-    of_levels: NDArray[np.float64] | None = None  # the part of it that is `level_effects`
-    fold_sd: float = 0.0  # its standard deviation between folds
+    local: NDArray[np.float64] | None = None  # the part of it that is levels' or neighbours' mean residuals
+    missed: Missed = Missed()
     unadjusted: float = 0.0  # the likely bias from customers who are alone in their level
     model: Learned | None = None
 
 
+def _spaces(features: Features, outcome: Learned, targeting: Learned) -> list[NDArray]:
+    """The kernel's, and that of the features in which the scans found a pattern.
+
+    A pattern that is too faint in the outcome to be learned is often plain in the targeting.
+    """
+    spaces = [] if outcome.fitted.points is None else [outcome.fitted.points]
+    found = [one.pattern[: len(features.codes)] for one in (outcome, targeting)]
+    if (pattern := found[0] + found[1]).any():
+        strongest = np.argsort(-pattern, kind="stable")[:PATTERN_FEATURES]
+        spaces.append(normal_scores(features, strongest[pattern[strongest] >= pattern.max() / 4]))
+    return spaces
+
+
 def untreated_outcome(
-    features: Features, values: NDArray, propensity: NDArray, levels: Iterable[NDArray], seed: int
+    features: Features, values: NDArray, targeting: Learned, levels: Iterable[NDArray], seed: int
 ) -> Untreated:
     """`levels` are as for `level_effects`."""
-    low, high = values.min(), values.max()
+    low, high, propensity = values.min(), values.max(), targeting.fitted.untreated
     if low == high:
         return Untreated(np.full(len(features.slots), low))
     # Rounded, so that the learners see the same numbers whatever the outcome's unit.
@@ -75,10 +99,16 @@ def untreated_outcome(
     target = Target((unit - centre) / spread, binary, by_arm=True)
     model = learn(features, target, seed, hints=[propensity])
     surprise = (np.arange(features.size) >= features.n_control) - expit(propensity[: features.size])
-    effects, left = level_effects(
-        features, levels, target.values - target.mean(model.fitted.observed), surprise
+    residual, untreated = (
+        target.values - target.mean(model.fitted.observed),
+        target.mean(model.fitted.untreated),
     )
-    predicted = low + (high - low) * np.clip(centre + spread * target.mean(model.fitted.untreated), -0.5, 1.5)
-    scale = (high - low) * spread
-    fold_sd, of_levels = scale * model.fitted.disagreement**0.5, scale * effects if effects.any() else None
-    return Untreated(predicted + scale * effects, of_levels, fold_sd, scale * left, model)
+    local, left = level_effects(features, levels, residual, surprise)
+    scale, missed = (high - low) * spread, Missed()
+    if spaces := _spaces(features, model, targeting):
+        learned = scale * (untreated - target.mean(model.additive.untreated))
+        residual = scale * (residual - local[: features.size])
+        near, missed = missed_pattern(features, spaces, residual, learned, propensity)
+        local += near / scale
+    predicted = low + (high - low) * np.clip(centre + spread * untreated, -0.5, 1.5) + scale * local
+    return Untreated(predicted, scale * local if local.any() else None, missed, scale * left, model)

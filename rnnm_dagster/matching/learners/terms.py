@@ -7,18 +7,16 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc, erfc
 
 from ..threads import kernel, pieces, thread_map
+from ..tuning import (
+    CURVES_PER_FEATURE,
+    FALSE_ALARMS,
+    LIKELY_FACTORS,
+    MAX_CURVED,
+    MAX_LINES,
+    MAX_PRODUCTS,
+    PRODUCT_WORK,
+)
 from .features import BINS, Features
-
-MAX_LINES = 1000
-_CURVES_PER_FEATURE = 8
-_MAX_CURVED = 48
-_MAX_PRODUCTS = 48
-_LIKELY_FACTORS = 24
-# Products of the other features are searched too, as far as this many rows times pairs allow.
-_PRODUCT_WORK = 2e8
-# The chance, in each search, of admitting a term that is only noise. The search sees every fold, so it has to
-# be strict for predictions to stay honestly out of sample.
-_FALSE_ALARMS = 0.2
 
 
 @dataclass(frozen=True)
@@ -113,7 +111,7 @@ def _bin_sums(bins: NDArray, values: NDArray, residual: NDArray) -> NDArray:
 def _clearest(chances: NDArray, most: int) -> NDArray[np.intp]:
     """The candidates that stand out from noise, clearest first."""
     order = np.argsort(chances, kind="stable")[:most]
-    return order[chances[order] < _FALSE_ALARMS / max(1, len(chances))]
+    return order[chances[order] < FALSE_ALARMS / max(1, len(chances))]
 
 
 def _chance(squared_sum: NDArray, variance: NDArray) -> NDArray:
@@ -154,7 +152,7 @@ def _add_curves(terms: Terms, features: Features, residual: NDArray) -> Terms:
     rows, totals, residuals, squares = np.moveaxis(sums, 2, 0)
     share = rows / features.size
     position = (np.cumsum(rows > 0, axis=1) - 0.5) / np.count_nonzero(rows, axis=1)[:, None]
-    waves = [np.cos(np.pi * order * position) for order in (2, 3, 1, *range(4, _CURVES_PER_FEATURE + 1))]
+    waves = [np.cos(np.pi * order * position) for order in (2, 3, 1, *range(4, CURVES_PER_FEATURE + 1))]
     basis = np.stack([np.ones_like(share), totals / np.maximum(rows, 1), *waves], axis=1)
     for term in range(basis.shape[1]):
         earlier, current = basis[:, :term], basis[:, term]
@@ -165,11 +163,11 @@ def _add_curves(terms: Terms, features: Features, residual: NDArray) -> Terms:
 
     variance = np.einsum("ftb,fb->ft", curves**2, squares)
     evidence = np.einsum("ftb,fb->ft", curves, residuals) ** 2 / np.maximum(variance, 1e-300)
-    tests = [chdtrc(count, evidence[:, :count].sum(axis=1)) for count in (1, 3, _CURVES_PER_FEATURE)]
+    tests = [chdtrc(count, evidence[:, :count].sum(axis=1)) for count in (1, 3, CURVES_PER_FEATURE)]
     chances = 2 * np.min(tests, axis=0)
     already = np.unique(terms.curved) - features.flags
     chances[already] = 1
-    found = _clearest(chances, _MAX_CURVED - len(already))
+    found = _clearest(chances, MAX_CURVED - len(already))
     number, wave = np.nonzero(curves[found].any(axis=2))
     return replace(
         terms,
@@ -179,7 +177,7 @@ def _add_curves(terms: Terms, features: Features, residual: NDArray) -> Terms:
 
 
 def _add_products(terms: Terms, features: Features, residual: NDArray, strength: NDArray) -> Terms:
-    count = max(_LIKELY_FACTORS, min(256, int((2 * _PRODUCT_WORK / features.size) ** 0.5)))
+    count = max(LIKELY_FACTORS, min(256, int((2 * PRODUCT_WORK / features.size) ** 0.5)))
     strongest = Terms(np.argsort(-strength, kind="stable")[:count])
 
     def sums(piece: slice) -> NDArray:
@@ -194,11 +192,11 @@ def _add_products(terms: Terms, features: Features, residual: NDArray, strength:
     pairs = np.sort(np.column_stack([strongest.lines[first], strongest.lines[second]]), axis=1)
     chances = _chance(total[first, second] ** 2, variance[first, second])
     # The likely pairs have nine tenths of the false alarms to themselves, however many others there are.
-    likely = second < _LIKELY_FACTORS
+    likely = second < LIKELY_FACTORS
     if not likely.all():
         chances *= np.where(likely, likely.mean() / 0.9, (1 - likely.mean()) / 0.1)
     chances[np.isin(pairs @ [len(strength), 1], terms.products @ [len(strength), 1])] = 1
-    found = _clearest(chances, min(_MAX_PRODUCTS // 2, _MAX_PRODUCTS - len(terms.products)))
+    found = _clearest(chances, min(MAX_PRODUCTS // 2, MAX_PRODUCTS - len(terms.products)))
     return replace(terms, products=np.vstack([terms.products, pairs[found]]))
 
 

@@ -4,10 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..threads import kernel
+from ..tuning import DEPTH, MIN_LEAF_ROWS
 
-_DEPTH = 4
-_LEAVES = 1 << _DEPTH
-_MIN_LEAF_ROWS = 10
+_LEAVES = 1 << DEPTH
 _ROWS_PER_BLOCK = 4096
 
 
@@ -62,9 +61,9 @@ def grow_tree(
     node, odd, floor = (
         np.ones(count, np.uint8),
         np.empty(count + 1, np.uint32),
-        _MIN_LEAF_ROWS * hessian.mean(),
+        MIN_LEAF_ROWS * hessian.mean(),
     )
-    for depth in range(_DEPTH):
+    for depth in range(DEPTH):
         # Only right children are summed: a left child's sums are its parent's less its sibling's.
         listed = np.uint64(0)
         for place in range(count):

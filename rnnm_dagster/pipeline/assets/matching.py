@@ -19,7 +19,7 @@ def encoded_covariates(step: Step) -> None:
     step.each_campaign(tasks.encode, raw_campaigns)
 
 
-@asset(deps=[encoded_covariates, campaigns])
+@asset(deps=[encoded_covariates, campaigns], version=2)
 def matching_scores(step: Step) -> None:
     options = dict(step.read(campaigns)[["campaign", "options"]].to_numpy())
     step.each_campaign(tasks.score, encoded_covariates, settings=options)

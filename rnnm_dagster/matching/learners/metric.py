@@ -1,0 +1,104 @@
+"""Gaussian bumps around some of the rows, and the directions and lengths in which they fit an outcome best.
+
+A ratio of skewed columns is a direction in their normal scores, and a pocket is a bump in a few of them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cho_factor, cho_solve
+from scipy.optimize import minimize
+
+from ..threads import pieces, thread_map
+from ..tuning import METRIC_STEPS
+
+ROWS_PER_PIECE = 2000
+# Smaller values would make denormal products, which are slow.
+_LEAST_EXPONENT = -30
+# An adaptive lasso, with its corner rounded off, keeps idle features out of the metric.
+_CORNER, _MOST_PENALTY = 0.05, 30
+# The ridge's logarithm is searched in these units, so that it moves about as fast as the metric does.
+_RIDGE_STEP, _LOG_RIDGE_LIMITS = 3.0, (-6, 8)
+
+
+def basis(points: NDArray, centres: NDArray, lines: NDArray) -> NDArray[np.float32]:
+    """(centres + lines, rows): exp(−squared distance) from each centre, then the lines. Inputs are by row."""
+    out = np.empty((len(centres) + lines.shape[1], len(points)), np.float32)
+    bumps = out[: len(centres)]
+    left = np.column_stack([2 * centres, -np.einsum("ij,ij->i", centres, centres), np.ones(len(centres))])
+    right = np.column_stack([points, np.ones(len(points)), -np.einsum("ij,ij->i", points, points)])
+    np.matmul(left.astype(np.float32), right.T.astype(np.float32), out=bumps)
+    np.exp(np.maximum(bumps, _LEAST_EXPONENT, out=bumps), out=bumps)
+    out[len(centres) :] = lines.T
+    return out
+
+
+@dataclass(frozen=True)
+class Bumps:
+    """Ridge regression on bumps around the first `count` rows, and on `lines`, whose last is the target."""
+
+    inputs: NDArray[np.float32]
+    lines: NDArray[np.float32]
+    count: int
+    shares: NDArray  # of the pattern that is expected in each input, largest first
+
+    def loss(self, parameters: NDArray, with_gradient: bool = True) -> tuple[float, NDArray]:
+        """Less the log marginal likelihood, plus the lasso penalty, of the metric and then the ridge."""
+        (rows, width), count = self.inputs.shape, self.count
+        metric = parameters[:-1].reshape(width, width)
+        log_ridge = np.clip(_RIDGE_STEP * parameters[-1], *_LOG_RIDGE_LIMITS)
+        points, ridge = self.inputs @ metric.astype(np.float32), np.exp(log_ridge)
+        parts, centres = pieces(0, rows, ROWS_PER_PIECE), points[:count]
+
+        def products(piece: slice) -> tuple[NDArray, NDArray]:
+            block = basis(points[piece], centres, self.lines[piece])
+            return block, block @ block.T
+
+        blocks, grams = zip(*thread_map(products, parts, rows * count), strict=True)
+        gram = np.sum(grams, axis=0, dtype=float)
+        terms = len(gram) - 1
+        # The second part outweighs what single precision did to the products.
+        factor = cho_factor(gram[:-1, :-1] + (ridge + 1e-7 * np.trace(gram)) * np.eye(terms))
+        slopes = cho_solve(factor, gram[-1, :-1])
+        squares = max(gram[-1, -1] - slopes @ gram[-1, :-1], 1e-6 * gram[-1, -1])
+        sizes, penalty = (
+            np.hypot(metric, _CORNER),
+            np.minimum(self.shares[0] / self.shares, _MOST_PENALTY)[:, None],
+        )
+        value = rows / 2 * np.log(squares) + np.log(np.diag(factor[0])).sum() - terms / 2 * log_ridge
+        value += np.sum(penalty * sizes)
+        if not with_gradient:
+            return value, np.empty(0)
+
+        inverse, errors = cho_solve(factor, np.eye(terms)), np.r_[-slopes, 1]
+        # Times a block, this is the loss's derivative in each of its bumps.
+        pull = np.pad(inverse[:count], ((0, 0), (0, 1))) - rows / squares * np.outer(slopes[:count], errors)
+        pull, ones = pull.astype(np.float32), np.ones((rows, 1), np.float32)
+        with_ones, centres_with_ones = np.hstack([points, ones]), np.hstack([centres, ones[:count]])
+
+        def in_metric(number: int) -> NDArray:
+            piece, weights = parts[number], pull @ blocks[number]
+            weights *= blocks[number][:count]
+            by_row, by_centre = weights.T @ centres_with_ones, weights @ with_ones[piece]
+            total = self.inputs[piece].T @ (by_row[:, :-1] - by_row[:, -1:] * points[piece])
+            return 2 * (total + self.inputs[:count].T @ (by_centre[:, :-1] - by_centre[:, -1:] * centres))
+
+        slope = (
+            np.sum(list(thread_map(in_metric, range(len(parts)), rows * count)), axis=0)
+            + penalty * metric / sizes
+        )
+        in_ridge = (ridge * (rows / squares * slopes @ slopes + np.trace(inverse)) - terms) / 2
+        return value, np.r_[slope.ravel(), _RIDGE_STEP * in_ridge]
+
+
+def learn_metric(bumps: Bumps) -> NDArray[np.float32]:
+    """The matrix that turns inputs into points."""
+    # The likelihood has several peaks: broad bumps in many features or narrow ones in a few, strong or faint.
+    shares, order = bumps.shares, np.arange(len(bumps.shares))
+    lengths = [0.7 * np.sqrt(shares), *(np.where(order < few, 3.6 / few, 0.03) for few in (2, 3, 4))]
+    starts = (np.r_[np.diag(each).ravel(), ridge] for each in lengths for ridge in (0, 1))
+    start = min(starts, key=lambda parameters: bumps.loss(parameters, with_gradient=False)[0])
+    effort = {"maxfun": METRIC_STEPS, "maxiter": METRIC_STEPS}
+    best = minimize(bumps.loss, start, jac=True, method="L-BFGS-B", options=effort).x
+    return best[:-1].reshape(len(shares), -1).astype(np.float32)
