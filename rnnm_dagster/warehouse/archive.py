@@ -1,4 +1,4 @@
-"""The statistics' frozen dataclasses as ZIP files, without pickle.
+"""The statistics' frozen dataclasses and named tuples as ZIP files, without pickle.
 
 A file holds `outline.json`, a `.npy` member for each array and an Arrow file for each frame. ZIP keeps a
 CRC-32 of each member, which is checked as it is read.
@@ -53,6 +53,9 @@ def _write(value: Any, archive: ZipFile) -> Any:
     if is_dataclass(value):
         given = {field.name: _write(getattr(value, field.name), archive) for field in fields(value)}
         return {"dataclass": [type(value).__module__, type(value).__name__, given]}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        given = {name: _write(item, archive) for name, item in zip(value._fields, value, strict=True)}
+        return {"dataclass": [type(value).__module__, type(value).__name__, given]}
     if isinstance(value, dict):
         return {"dict": [[key, _write(item, archive)] for key, item in value.items()]}
     if isinstance(value, tuple | list):
@@ -82,7 +85,7 @@ def _read(outline: Any, archive: ZipFile) -> Any:
             return pd.concat(pieces, axis=1) if pieces else pd.DataFrame(index=range(rows))
         case {"dataclass": [module, name, given]} if module.startswith("rnnm_dagster."):
             kind = getattr(importlib.import_module(module), name)
-            if is_dataclass(kind) and isinstance(kind, type):
+            if isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, tuple)):
                 return kind(**{key: _read(item, archive) for key, item in given.items()})
         case {"dict": pairs}:
             return {key: _read(item, archive) for key, item in pairs}

@@ -12,6 +12,7 @@ import pytest
 from rnnm_dagster.checks import Check
 from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
+from rnnm_dagster.logs.parts import Stored
 from rnnm_dagster.warehouse import archive
 from rnnm_dagster.warehouse import format as formats
 from rnnm_dagster.warehouse.artifact_store import ArtifactStore
@@ -152,3 +153,8 @@ def test_damaged_files_and_foreign_classes_are_refused_and_removed(home):
         with suppress(DamagedFileError):
             array, frame = ArtifactStore(home.output).get("flipped")
             assert np.array_equal(array, value[0]) and frame.equals(value[1])
+
+
+def test_a_named_tuple_comes_back_with_its_names(tmp_path):
+    archive.dump([Stored({"sends": ["a"]}, {})], tmp_path / "value")
+    assert archive.load(tmp_path / "value")[0].parts == {"sends": ["a"]}
