@@ -70,7 +70,10 @@ def fit_posterior(portfolio: Portfolio, *, seed: int = 0) -> Posterior:
     """Sample every outcome's model. With no holdout to learn from, PyMC is not even imported."""
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed is {seed!r}, but must be a whole number, zero or more.")
-    fits = [_fit(outcome, int(seed)) for outcome in portfolio.trained]
+    return combine([fit_outcome(outcome, int(seed)) for outcome in portfolio.trained])
+
+
+def combine(fits: Sequence[Posterior]) -> Posterior:
     return Posterior(
         stack((fit.draws for fit in fits), DRAWS),
         stack((fit.parameters for fit in fits), PARAMETERS),
@@ -78,7 +81,7 @@ def fit_posterior(portfolio: Portfolio, *, seed: int = 0) -> Posterior:
     )
 
 
-def _fit(outcome: OutcomeModel, seed: int) -> Posterior:
+def fit_outcome(outcome: OutcomeModel, seed: int) -> Posterior:
     from rnnm_dagster.calibration.sampler import sample
 
     model, pooling, rng = outcome.model, outcome.pooling, np.random.default_rng(seed)

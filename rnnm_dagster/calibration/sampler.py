@@ -17,6 +17,9 @@ from rnnm_dagster.calibration.model import BiasModel
 from rnnm_dagster.calibration.pooling import TAILS, Pooling
 from rnnm_dagster.calibration.tape import Tape
 
+# With fewer, a gradient takes less time than handing the GIL from chain to chain. The draws are the same.
+_THREADED_CAMPAIGNS = 200
+
 
 def portfolio_model(data: dict[str, Any]) -> pm.Model:
     """matched = effect + bias + noise, and a randomised estimate holds effects alone."""
@@ -135,6 +138,7 @@ def sample(model: BiasModel, pooling: Pooling, seed: int, **effort: Any) -> tupl
             low_rank_modified_mass_matrix=True,
             save_warmup=False,
             progress_bar=False,
+            cores=1 if n < _THREADED_CAMPAIGNS else None,
             **effort,
         )
     values = trace.posterior["kept"].to_numpy().transpose(2, 0, 1) * model.spread_sd

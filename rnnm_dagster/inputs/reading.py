@@ -51,8 +51,8 @@ def read_campaign(
         summary, loaded = _load(campaign, file_hash, previous, look)
         if held and summary.data_hash == held.summary.data_hash:
             summary, loaded = held.summary, None
-    if file and not untouched and file.stamp() != stamp:
-        raise InputError(f"{file.label} changed while it was being read. Try again when it is fully written.")
+    if file and not untouched:
+        file.refuse_change(stamp)
     if previous:
         refuse_losses(campaign.source, previous, summary, campaign.definition.accept)
     return Reading(summary, stamp, loaded)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,17 +13,17 @@ from rnnm_dagster.config.schema import load_config
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.admission import LastGood, admit
-from rnnm_dagster.inputs.assembly.summary import Summary, summary_rows
+from rnnm_dagster.inputs.assembly.summary import Summary
 from rnnm_dagster.inputs.campaign import Campaign
 from rnnm_dagster.inputs.discovery import Logged, find_campaigns, watched_files
-from rnnm_dagster.inputs.reading import Reading, read_campaign
+from rnnm_dagster.inputs.reading import Reading
 from rnnm_dagster.inputs.sources.kinds import File, InLogs, Query
 from rnnm_dagster.matching.options import Options
 from rnnm_dagster.pipeline import log_ingestion
+from rnnm_dagster.pipeline.read_task import read_source, reading_key
 from rnnm_dagster.pipeline.step import Job, Step
-from rnnm_dagster.warehouse.artifact_store import ArtifactStore
-from rnnm_dagster.warehouse.cache import AssetState, Rows, digest
-from rnnm_dagster.warehouse.tables.inputs import CAMPAIGN_COLUMNS, CAMPAIGNS, RAW_CAMPAIGNS
+from rnnm_dagster.warehouse.cache import AssetState, digest
+from rnnm_dagster.warehouse.tables.inputs import CAMPAIGNS
 
 
 class Listed(BaseModel, frozen=True, ser_json_inf_nan="constants"):
@@ -81,14 +80,15 @@ def ingest(step: Step, built: AssetState, rows_built: pd.DataFrame) -> None:
     def job(campaign: Campaign) -> Job:
         previous, earlier = last.summaries.get(campaign.name), before.get(campaign.name)
         held = Reading(earlier.summary, earlier.stamp) if earlier and earlier.summary else None
-        key = held and _key(version, campaign, held.summary)
+        key = held and reading_key(version, campaign, held.summary)
         held = held if key in step.cache.entries and key in files else None
         if isinstance(campaign.rows, File):
             here = bool(held and held.stamp == campaign.rows.stamp())
         else:
             # A table of many campaigns is in this process already, and Dask's workers have no database URL.
             here = not isinstance(campaign.rows, Query) or bool(config.settings.dask_address)
-        return Job(campaign.name, partial(_read, version, campaign, previous, held), here)
+        size = campaign.rows.size() if isinstance(campaign.rows, File) else None
+        return Job(campaign.name, partial(read_source, version, campaign, previous, held), here, size=size)
 
     def read(campaigns: Sequence[Campaign]) -> Iterator[tuple[str, Summary]]:
         for name in (one.name for one in campaigns if isinstance(one.rows, InLogs)):
@@ -121,19 +121,3 @@ def ingest(step: Step, built: AssetState, rows_built: pd.DataFrame) -> None:
         "campaigns": [entry.model_dump_json(exclude_defaults=True) for entry in entries],
         "stamp": stamp,
     }
-
-
-def _key(version: str, campaign: Campaign, summary: Summary) -> str:
-    return digest(version, campaign.name, campaign.reading_hash, summary.data_hash)
-
-
-def _read(
-    version: str, campaign: Campaign, previous: Summary | None, held: Reading | None, files: ArtifactStore
-) -> tuple[str, Reading, Rows]:
-    reading = read_campaign(campaign, previous, held)
-    summary, key = reading.summary, _key(version, campaign, reading.summary)
-    if (loaded := reading.loaded) is None:
-        return key, reading, {}
-    files.put(key, loaded.customers)
-    rows = summary_rows(summary, loaded.customers.covariates.shape[1], " ".join(loaded.notes) or None)
-    return key, replace(reading, loaded=None), {RAW_CAMPAIGNS: rows, CAMPAIGN_COLUMNS: loaded.columns}

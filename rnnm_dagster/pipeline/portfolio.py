@@ -14,11 +14,15 @@ import pandas as pd
 from rnnm_dagster.checks import Check
 from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.messages import listing
+from rnnm_dagster.pipeline.side_by_side import SideBySide
+from rnnm_dagster.pipeline.workers import succeeded
+from rnnm_dagster.warehouse.artifact_store import ArtifactStore
 from rnnm_dagster.warehouse.cache import Rows
 from rnnm_dagster.warehouse.tables import calibration, decisions
 
 if TYPE_CHECKING:
     from rnnm_dagster.calibration.portfolio import Portfolio
+    from rnnm_dagster.calibration.posterior import Posterior
 
 _MONEY_KEYS = ["campaign", "cost", "conversion", "revenue", "margin", "value_per_conversion"]
 _KEY = ["campaign", "outcome"]
@@ -173,11 +177,23 @@ def compare(inputs: str) -> pd.DataFrame:
     return discrepancy_table(_model(inputs).portfolio)
 
 
-def fit(inputs: str) -> Rows:
-    from rnnm_dagster.calibration.posterior import EFFECT, fit_posterior
+def _fit_outcome(inputs: str, number: int, files: ArtifactStore) -> "Posterior":
+    from rnnm_dagster.calibration.posterior import fit_outcome
 
     model = _model(inputs)
-    posterior = fit_posterior(model.portfolio, seed=model.seed)
+    return fit_outcome(model.portfolio.trained[number], model.seed)
+
+
+def fit(pool: SideBySide, inputs: str) -> Rows:
+    """Where matching has started child processes, the outcomes are fitted side by side."""
+    from rnnm_dagster.calibration.posterior import EFFECT, combine, fit_posterior
+
+    model = _model(inputs)
+    if pool.started:
+        calls = [partial(_fit_outcome, inputs, number) for number in range(len(model.portfolio.trained))]
+        posterior = combine([succeeded(wait()) for wait in pool.submit_all(calls)])
+    else:
+        posterior = fit_posterior(model.portfolio, seed=model.seed)
     names = posterior.draws["parameter"]
     effects = names.isin([name for name in names.unique() if name.startswith(EFFECT)])
     return {

@@ -11,6 +11,7 @@ from rnnm_dagster.home import Home
 from rnnm_dagster.pipeline.instance import close_killed_runs, forget_old_runs
 from rnnm_dagster.pipeline.progress import Listener, Progress, RefreshResult
 from rnnm_dagster.pipeline.run_lock import run_lock
+from rnnm_dagster.pipeline.side_by_side import SideBySide
 from rnnm_dagster.pipeline.workers import ChildProcess, InProcess, Workers
 from rnnm_dagster.warehouse.cache import Cache
 from rnnm_dagster.warehouse.faults import UncleanRefreshError, explain, explaining_full_disk
@@ -20,6 +21,7 @@ class Warehouse:
     """Opened by a run's first asset, so that a fault shows on a step, and held until the run ends."""
 
     cache: Cache
+    side_by_side: SideBySide
 
     def __init__(self, home: Home, result: RefreshResult, listener: Listener | None, held: ExitStack) -> None:
         self.home, self.result, self.tell = home, result, listener or (lambda _: None)
@@ -66,6 +68,8 @@ class Warehouse:
             close_killed_runs(context.instance, killed)
             self.cache = Cache(self.home)
             opening.callback(self.cache.store.close)
+            self.side_by_side = SideBySide(self.cache.files)
+            opening.callback(self.side_by_side.close)
             forget_old_runs(context.instance, self.home)
             self._held.enter_context(opening.pop_all())
         self._is_open, self._after_kill = True, any(locks.glob("*.busy"))

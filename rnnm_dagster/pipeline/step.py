@@ -12,6 +12,7 @@ from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.pipeline.asset import Asset
 from rnnm_dagster.pipeline.progress import Progress
 from rnnm_dagster.pipeline.resources import Warehouse
+from rnnm_dagster.pipeline.side_by_side import SMALL_BYTES
 from rnnm_dagster.pipeline.workers import KILLED, Call, Failed, InProcess, Workers
 from rnnm_dagster.warehouse.cache import PORTFOLIO, AssetState, Rows, digest
 from rnnm_dagster.warehouse.faults import RefreshError
@@ -19,12 +20,20 @@ from rnnm_dagster.warehouse.schema import Table
 
 
 class Job(NamedTuple):
-    """`here` keeps a call in this process. `forecast` says how many seconds the campaign's work will take."""
+    """`here` keeps a call in this process. `forecast` says how many seconds the campaign's work will take.
+
+    size: the bytes of the campaign's file, where that is known.
+    """
 
     campaign: str
     call: Call
     here: bool = False
     forecast: Call | None = None
+    size: int | None = None
+
+    @property
+    def small(self) -> bool:
+        return not self.here and self.size is not None and self.size <= SMALL_BYTES
 
 
 @dataclass
@@ -115,7 +124,7 @@ class Step:
             arguments = inputs if settings is None else (*inputs, settings[name])
             key = self.keys[name] = self.key_for(*arguments)
             if key not in self.cache.entries or (stores and key not in files):
-                jobs.append(Job(name, partial(task, key, *arguments)))
+                jobs.append(Job(name, partial(task, key, *arguments), size=self.size_of(name)))
         for job, rows in self.run(jobs):
             self.put(self.keys[job.campaign], rows, job.campaign)
 
@@ -123,6 +132,10 @@ class Step:
         """The campaigns that have a result in all these assets, with its key in each."""
         keys = [self.state(dep).keys for dep in deps]
         return {name: tuple(of[name] for of in keys) for name in keys[0] if all(name in of for of in keys)}
+
+    def size_of(self, campaign: str) -> int | None:
+        """The bytes of its stored customers."""
+        return self.cache.files.size(self.cache.state("raw_campaigns").keys[campaign])
 
     def key_for(self, *inputs: Any) -> str:
         return digest(self.asset.name, self.asset.code_version, inputs)
@@ -138,18 +151,17 @@ class Step:
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Any]]:
         """The results of the jobs that succeed. One that fails fails its campaign, and no other."""
-        marker, here = self.warehouse.busy_marker(self.asset.name), InProcess(self.cache.files)
+        marker = self.warehouse.busy_marker(self.asset.name)
         if not all(job.here for job in jobs):
             marker.touch()
         try:
-            waiting = [(here if job.here else self._workers).submit(job.call) for job in jobs]
-            for done, job in enumerate(jobs):
+            for done, (job, wait) in enumerate(self._submit(jobs)):
                 if job.campaign in self.failures:
                     continue
                 self.warehouse.tell(
                     Progress(self.asset.name, job.campaign, done, len(jobs), self._seconds(job))
                 )
-                if isinstance(result := waiting[done](), Failed):
+                if isinstance(result := wait(), Failed):
                     self.fail(job.campaign, result.reason)
                 else:
                     yield job, result
@@ -164,6 +176,16 @@ class Step:
         self.log.error("%s failed in %s: %s", campaign, self.asset.name, reason)
         self.keys.pop(campaign, None)
         self.failures[campaign] = reason
+
+    def _submit(self, jobs: Sequence[Job]) -> list[tuple[Job, Callable[[], Any]]]:
+        """Each job, with what waits for its result. Small ones come first if they run side by side."""
+        small, together, here = [job for job in jobs if job.small], [], InProcess(self.cache.files)
+        pool = self.warehouse.side_by_side
+        if small and isinstance(self._workers, InProcess) and pool.takes([job.size or 0 for job in small]):
+            waits = pool.submit_all([job.call for job in small])
+            together = [(job._replace(forecast=None), wait) for job, wait in zip(small, waits, strict=True)]
+            jobs = [job for job in jobs if not job.small]
+        return together + [(job, (here if job.here else self._workers).submit(job.call)) for job in jobs]
 
     def _seconds(self, job: Job) -> float | None:
         """A trial in this process says nothing about a cluster, and must not get the process killed again."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from rnnm_dagster.warehouse.artifact_store import ArtifactStore
-from rnnm_dagster.warehouse.faults import explain, is_disk_full
+from rnnm_dagster.warehouse.faults import ExplainedError, explain, is_disk_full
 
 # A pure function of what is in the store. It adds its customer-level results there, and returns small ones.
 Call = Callable[[ArtifactStore], Any]
@@ -22,6 +22,13 @@ KILLED = Failed(
     "The process that worked on it was killed, most likely for lack of memory. Use fewer covariates or "
     "customers, or a larger machine."
 )
+
+
+def succeeded(result: Any) -> Any:
+    """For a call that is no one campaign's, so that its failure is an error."""
+    if isinstance(result, Failed):
+        raise ExplainedError(result.reason)
+    return result
 
 
 class Workers(Protocol):

@@ -62,6 +62,11 @@ class ArtifactStore:
     def names(self) -> set[str]:
         return set(os.listdir(self.folder))  # noqa: PTH208 - a Path for each of 25,000 files is slow
 
+    def size(self, name: str) -> int | None:
+        """In bytes, if the file is there."""
+        path = self.folder / name
+        return path.stat().st_size if path.is_file() else None
+
     def keep_only(self, keys: Collection[str]) -> None:
         for name in self.names():
             if name.partition(".")[0] not in keys:

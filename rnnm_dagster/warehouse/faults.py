@@ -23,12 +23,18 @@ class DamagedFileError(RnnmError):
     """A stored customer-level file cannot be read back."""
 
 
+class ExplainedError(RnnmError):
+    """An error, perhaps in another process, that `explain` has already put in words."""
+
+
 class UncleanRefreshError(RnnmError):
     """The results are published, but something in them failed."""
 
 
 def explain(error: Exception) -> str:
     """Only our own messages are passed on: a library's might quote a customer's row or a password."""
+    if isinstance(error, ExplainedError):
+        return str(error)
     if isinstance(error, RnnmError):
         return str(error) + (" `rnnm validate` shows what is hidden." if HIDDEN in str(error) else "")
     if isinstance(error, MemoryError):

@@ -37,6 +37,20 @@ class File:
     def hash(self) -> str:
         return hash_file(self.path, self.label)
 
+    def size(self) -> int | None:
+        """In bytes, unless it is a folder of parts or cannot be reached."""
+        try:
+            return self.path.stat().st_size if self.path.is_file() else None
+        except OSError:
+            return None
+
+    def refuse_change(self, stamp: str | None) -> None:
+        """Call after reading, with the stamp from before."""
+        if self.stamp() != stamp:
+            raise InputError(
+                f"{self.label} changed while it was being read. Try again when it is fully written."
+            )
+
     def stamp(self) -> str | None:
         """Changes whenever the file or a part in the folder is written, even by a copy that keeps times."""
         try:

@@ -12,6 +12,9 @@ from rnnm_dagster.warehouse.faults import RefreshError
 
 # Enough to use a worker's cores, and little to lose with it.
 _PROJECTIONS_PER_JOB = 10
+# A campaign's projections share work, so they are split only if it is this large, or a cluster would idle.
+_LARGE_BYTES = 64 << 20
+_CAMPAIGNS_TO_FILL_A_CLUSTER = 16
 
 
 @asset(deps=[raw_campaigns])
@@ -29,14 +32,17 @@ def matching_scores(step: Step) -> None:
 def projection_att(step: Step) -> None:
     inputs = step.campaigns(encoded_covariates, matching_scores)
     step.keys = {name: step.key_for(*keys) for name, keys in inputs.items()}
-    jobs = []
-    for name, missing in missing_projections(step.cache, step.keys, step.read(matching_scores)).items():
+    jobs, gaps = [], missing_projections(step.cache, step.keys, step.read(matching_scores))
+    too_few = step.settings.dask_address and len(gaps) < _CAMPAIGNS_TO_FILL_A_CLUSTER
+    for name, missing in gaps.items():
         wanted = [number for number in missing if partition_of(number) in step.partitions]
         encoded, scored = inputs[name]
-        for first in range(0, len(wanted), _PROJECTIONS_PER_JOB):
-            some = wanted[first : first + _PROJECTIONS_PER_JOB]
-            call = partial(tasks.project, step.keys[name], encoded, scored, some)
-            jobs.append(Job(name, call, forecast=None if first else partial(tasks.forecast, encoded, scored)))
+        size = step.size_of(name)
+        per_job = _PROJECTIONS_PER_JOB if too_few or (size or 0) > _LARGE_BYTES else len(missing)
+        for first in range(0, len(wanted), per_job):
+            call = partial(tasks.project, step.keys[name], encoded, scored, wanted[first : first + per_job])
+            forecast = None if first else partial(tasks.forecast, encoded, scored)
+            jobs.append(Job(name, call, forecast=forecast, size=size))
     for job, projections in step.run(jobs):
         for number, rows in projections.items():
             step.put(f"{step.keys[job.campaign]}.{number}", rows, job.campaign)
