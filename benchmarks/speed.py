@@ -8,7 +8,8 @@ import argparse
 import os
 from collections.abc import Callable
 from functools import partial
-from itertools import cycle, product
+from itertools import cycle
+from pathlib import Path
 from time import perf_counter
 
 import faiss
@@ -18,7 +19,8 @@ from pykdtree.kdtree import KDTree
 from scipy.spatial import cKDTree
 from sklearn.neighbors import NearestNeighbors
 
-from benchmarks.designs import designs
+from benchmarks import histories, intricate
+from benchmarks.designs import Draw, designs
 from benchmarks.draws import print_row
 from benchmarks.peer import double_ml
 from rnnm_dagster import estimate
@@ -64,10 +66,23 @@ def wide(rows: int, **scenario) -> tuple[pd.DataFrame, dict]:
     return made.frame, {"treatment": "exposed", "outcome": "converted", "covariates": made.covariates}
 
 
-def ruled(rows: int) -> tuple[pd.DataFrame, dict]:
-    """Few covariates, which suits the peer, and both scores need all their trees."""
-    draw = designs(None)["rules"](1, rows=rows)
-    return draw.frame, draw.columns
+def tables(data: Path | None) -> dict[str, Callable[[], Draw]]:
+    """Real and simulated, with flags, categories and skewed numbers. The folder adds Hillstrom's and ACIC's."""
+    made, real = designs(data), histories.DEVELOPMENT | histories.HELD_OUT
+    found = {
+        "8 mixed covariates, 4,000": partial(made["revenue"], 7, customers=4000),
+        "ratios of skewed columns, 10,000": partial(intricate.wallet, 7, rows=10_000),
+        "15 numbers, targeted by rules, 20,000": partial(made["rules"], 7, rows=20_000),
+        "209 flags, 20,000": partial(made["wide"], 7, customers=20_000),
+        "CDNOW, a win-back, 23,570": partial(real["cdnow_lapsed"], 7, rows=None),
+        "CDNOW, picked by a forest, 23,570": partial(real["cdnow_forest"], 7, rows=None),
+        "400 stores, 50,000": partial(made["stores"], 7, rows=50_000),
+        "209 flags, 200,000": partial(made["wide"], 7, customers=200_000),
+        "8 mixed covariates, 1,000,000": partial(made["revenue"], 7, customers=1_000_000),
+    }
+    if data:
+        found |= {"ACIC, 4,802": partial(made["acic"], 7), "Hillstrom, 10,000": partial(made["hillstrom"], 7)}
+    return found
 
 
 def search(rows: int) -> list:
@@ -126,6 +141,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", default=["search", "peer", "methods", "awkward"])
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 20_000, 200_000])
+    parser.add_argument("--data", type=Path, help="a folder with hillstrom.csv and acic2016/")
     options = parser.parse_args()
     for rows in options.rows:  # loads the compiled kernels
         frame, columns = wide(rows)
@@ -139,14 +155,15 @@ def main() -> None:
         for rows in options.rows:
             print_row(search(rows))
     if "peer" in options.sections:
-        print_row(["campaign", "rows", "DoubleML, s", "guided, s", "ratio"], header=True)
-        for (name, make), rows in product(
-            {"209 flags": wide, "15 numbers, rules": ruled}.items(), options.rows
-        ):
-            frame, columns = make(rows)
-            theirs = seconds(partial(double_ml, frame, **columns, threads=-1))
-            ours = seconds(partial(estimate, frame, **columns))
-            print_row([name, f"{rows:,}", theirs, ours, theirs / ours])
+        print_row(["table and rows", "DoubleML, s", "guided, s", "ratio"], header=True)
+        ratios = []
+        for name, make in tables(options.data).items():
+            draw = make()
+            theirs = seconds(partial(double_ml, draw.frame, **draw.columns, threads=-1))
+            ours = seconds(partial(estimate, draw.frame, **draw.columns))
+            ratios.append(theirs / ours)
+            print_row([name, theirs, ours, ratios[-1]])
+        print(f"\nGeometric mean: {np.exp(np.mean(np.log(ratios))):.1f}\n")
     if "methods" in options.sections:
         print_row(["rows", *METHODS], header=True)
         for rows in options.rows:

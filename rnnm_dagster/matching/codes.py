@@ -26,9 +26,17 @@ def ordinary_range(distinct: NDArray, counts: NDArray) -> slice:
     last, rare, total = len(distinct) - 1, counts < RARE_BELOW, counts.sum()
     ends = range(min(_MOST_CODES + 1, last))
     bodies = [(np.inf, 0, last)]
-    for low, high in product(ends, (last - end for end in ends)):
+    # An end needs a gap beside it that is at least as wide as the middle values' range.
+    least = float(distinct[max(last - _MOST_CODES, 0)]) - float(distinct[min(_MOST_CODES, last)])
+    lows = [end for end in ends if not end or float(distinct[end]) - float(distinct[end - 1]) > _GAP * least]
+    highs = [
+        last - end
+        for end in ends
+        if not end or float(distinct[-end]) - float(distinct[-end - 1]) > _GAP * least
+    ]
+    for low, high in product(lows, highs):
         span = float(distinct[high]) - float(distinct[low])
-        outside, inside = np.r_[:low, high + 1 : last + 1], high - low + 1
+        outside, inside = [*range(low), *range(high + 1, last + 1)], high - low + 1
         gap = _VAST_GAP if inside < len(outside) else WIDE_GAP if inside <= FEW_VALUES else _GAP
         apart = all(
             abs(float(distinct[code]) - float(distinct[edge])) > span * max(gap, WIDE_GAP * bool(rare[code]))

@@ -91,6 +91,11 @@ def subtract(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def multiply(_: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda context, builder, signature, args: builder.fmul(*args)
+
+
+@intrinsic
 def lesser(_: Any, a: Any, b: Any) -> Any:
     return a(a, b), lambda context, builder, signature, args: _pick(builder, "<", *args)
 
@@ -148,6 +153,12 @@ def shift_in(_: Any, before: Any, values: Any) -> Any:
     return values(before, values), lambda context, builder, sig, args: _shuffle(
         builder, args[0], args[1], picks
     )
+
+
+@intrinsic
+def swap_pairs(_: Any, values: Any) -> Any:
+    picks = [lane ^ 1 for lane in range(SIMD_WIDTH)]
+    return values(values), lambda context, builder, sig, args: _shuffle(builder, args[0], args[0], picks)
 
 
 @intrinsic

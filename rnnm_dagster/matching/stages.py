@@ -23,6 +23,7 @@ from .scores import Scores, learn_scores
 from .segments import by_segment
 from .summary import describe
 from .threads import steady_blas, thread_count, thread_map
+from .tuning import SEGMENT_PROJECTIONS
 
 WORTH_PREDICTING = 100_000  # customers
 _TIMED_QUERIES = 4096
@@ -33,6 +34,12 @@ MAX_PAIRS = 50_000_000
 def projection_count(options: Options) -> int:
     """Methods that are not random have one match, which is projection 0."""
     return options.projections if find_method(options).projected else 1
+
+
+def segment_projections(options: Options) -> int:
+    """Projections without the scores differ so much that a level needs them all."""
+    count = projection_count(options)
+    return min(count, SEGMENT_PROJECTIONS) if find_method(options).learned else count
 
 
 def _refuse_misfit(sample: Sample, options: Options) -> None:
@@ -78,7 +85,7 @@ def summarise(
 @steady_blas()
 def segment_lift(sample: Sample, scores: Scores, options: Options) -> pd.DataFrame:
     """One row per outcome, segment and level."""
-    return by_segment(Study(sample, scores, options), projection_count(options))
+    return by_segment(Study(sample, scores, options), segment_projections(options))
 
 
 @steady_blas()

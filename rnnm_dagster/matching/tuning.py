@@ -35,9 +35,10 @@ TREE_ROWS = 16_000  # and half the rows, or down to an eighth where that still l
 # It runs only where a scan shows a pattern that the additive model missed, or where trees clearly helped.
 SCAN_FALSE_ALARMS = 0.02  # a false alarm costs only time
 SCANNED_IN_PAIRS, SCANNED_IN_THREES = 16, 10  # the strongest features
-SCAN_WORK, SCAN_ROWS = 1e7, 200_000  # and in pairs other numbers, as far as this many rows times pairs allow
+SCAN_WORK, SCAN_ROWS = 6e6, 64_000  # and in pairs other numbers, as far as this many rows times pairs allow
 KERNEL_FEATURES = 10  # the metric has the square of this many parameters, which are not cross-fitted
 METRIC_ROWS, METRIC_CENTRES, METRIC_STEPS = 8000, 112, 20  # with half the rows, pockets were often missed
+METRIC_TRIAL = 4  # steps after which a metric that explains nothing is given up, to save time
 KERNEL_ROWS, KERNEL_CENTRES = 60_000, 400  # the final fit is quadratic in the centres
 
 # --- What both scores missed
@@ -57,6 +58,8 @@ NEIGHBOURS, MAX_NEIGHBOURS = 12, 32
 FEW_CONTROLS = 4000
 # Tried in turn, until the matches rest on enough effective controls, or nearly as many as any weight gives.
 PROPENSITY_WEIGHTS, ENOUGH_CONTROLS, NEARLY_ALL = (0.8, 0.4, 0.2, 0.1), 150, 0.85
+# A segment's level is noisier than its campaign, and more projections move it by a small part of that.
+SEGMENT_PROJECTIONS = 7
 
 # --- Standard errors
 SPARSE_RATE = 0.2  # an outcome that is zero for more customers than the rest is judged by its events

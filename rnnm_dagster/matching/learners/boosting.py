@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from ..threads import thread_map
+from ..threads import kernel, thread_map
 from ..tuning import (
     CLEAR_Z,
     FAST_RATE,
@@ -26,42 +26,64 @@ from .additive import Additive, Target
 from .features import Features, to_bins
 from .learner import Fit, Task, gain
 from .terms import Terms
-from .trees import add_tree, grow_tree
+from .trees import Table, add_tree, grow_tree, room_for_tree, tabulate
 
 _MAX_PRODUCTS = 8
 _ADDITIVE_COLUMN = 1
+
+
+@kernel
+def _gradients(
+    training: NDArray,
+    offsets: NDArray,
+    stride: int,
+    values: NDArray,
+    binary: bool,
+    index: NDArray,
+    both: NDArray,
+) -> NDArray[np.uint32]:
+    """Pick a row from each `stride` of the training rows, and set its gradient + i × hessian."""
+    rows = np.empty(len(offsets), np.uint32)
+    for pick in range(len(rows)):
+        row = rows[pick] = training[min(pick * stride + offsets[pick], len(training) - 1)]
+        mean, hessian = index[row], np.float32(1)
+        if binary:
+            mean = np.float32(1) / (np.float32(1) + np.exp(-mean))
+            hessian = max(mean - mean * mean, np.float32(1e-6))
+        both[row] = complex(values[row] - mean, hessian)
+    return rows
 
 
 class _Fold:
     """One fold's trees, kept as what they predict."""
 
     def __init__(
-        self, table: NDArray, own: NDArray, index: NDArray, untreated: NDArray, seed: list[int]
+        self, table: Table, own: NDArray, index: NDArray, untreated: NDArray, seed: list[int]
     ) -> None:
         self.table, self.index, self.own = table, index, np.flatnonzero(own)
         self.training = np.flatnonzero(~own[: len(index)]).astype(np.uint32)
         self.testing = self.own[self.own < len(index)]
-        self.untreated, self.as_untreated = untreated[self.own], table.take(self.own, axis=1)
+        self.untreated, self.as_untreated = (
+            untreated[self.own].astype(np.float32),
+            table.codes.take(self.own, axis=1),
+        )
         self.as_untreated[0] = 0
-        self.generator = np.random.default_rng(seed)
+        self.generator, self.room = np.random.default_rng(seed), room_for_tree(table)
 
-    def advance(self, target: Target, bins: NDArray, rate: float) -> None:
+    def advance(self, target: Target, rate: float) -> None:
         """Add a batch of trees."""
-        count, width = len(self.training), len(self.table)
+        count, width = len(self.training), len(self.table.codes)
         stride = max(2, min(8, count // TREE_ROWS))
-        for _ in range(TREES_PER_BATCH):
-            picks = np.arange(0, count, stride)
-            rows = self.training[
-                np.minimum(picks + self.generator.integers(stride, size=len(picks)), count - 1)
-            ]
-            columns = np.r_[0, 1 + self.generator.permutation(width - 1)[: max(MIN_COLUMNS, width // 2)]]
-            mean = target.mean(self.index[rows])
-            hessian = np.maximum(mean * (1 - mean), 1e-6) if target.binary else np.ones_like(mean)
-            gradient = (target.values[rows] - mean).astype(np.float32)
-            *splits, steps = grow_tree(self.table, bins, rows, columns.astype(np.uint32), gradient, hessian)
-            tree = (*splits, rate * steps)
-            add_tree(self.table, *tree, self.index)
-            add_tree(self.as_untreated, *tree, self.untreated)
+        offsets = self.generator.integers(stride, size=(TREES_PER_BATCH, -(-count // stride)), dtype=np.uint8)
+        # The treatment always takes part.
+        shuffled = np.argsort(self.generator.random((TREES_PER_BATCH, width)) * (np.arange(width) > 0))
+        columns = np.sort(shuffled[:, : 1 + max(MIN_COLUMNS, width // 2)]).astype(np.uint32)
+        both, (sums, *tree) = np.empty(len(self.index), np.complex64), self.room
+        for picks, used in zip(offsets, columns, strict=True):
+            rows = _gradients(self.training, picks, stride, target.values, target.binary, self.index, both)
+            grow_tree(self.table, rows, used, both, sums, *tree)
+            add_tree(self.table.codes, *tree, rate, self.index)
+            add_tree(self.as_untreated, *tree, rate, self.untreated)
 
 
 def _table(
@@ -88,10 +110,10 @@ def _in_sample(target: Target, indices: NDArray) -> NDArray:
 
 
 def _ensemble(
-    features: Features, target: Target, table: NDArray, start: Fit, indices: NDArray, seed: int
+    features: Features, target: Target, codes: NDArray, start: Fit, indices: NDArray, seed: int
 ) -> Fit:
     """Add trees to `start`, and to its `indices` (folds, rows) in place."""
-    fold_of, bins = features.fold, table.max(axis=1).astype(np.uint32) + 1
+    fold_of, table = features.fold, tabulate(codes)
     folds = [
         _Fold(table, fold_of == number, index, start.untreated, [seed, 1, number])
         for number, index in enumerate(indices)
@@ -99,11 +121,7 @@ def _ensemble(
     fastest = min(FAST_RATE, SLOW_RATE * (features.size / TREE_ROWS) ** 0.5)
     kept, count, least, rate = start, 0, target.losses(start.observed), SLOW_RATE
     for trees in TREES_PER_BATCH * np.arange(1, MAX_BATCHES + 1):
-        list(
-            thread_map(
-                partial(_Fold.advance, target=target, bins=bins, rate=rate), folds, features.codes.size
-            )
-        )
+        list(thread_map(partial(_Fold.advance, target=target, rate=rate), folds, 16 * codes.size))
         observed, untreated = np.empty(features.size), np.empty(len(fold_of))
         for fold in folds:
             observed[fold.testing], untreated[fold.own] = fold.index[fold.testing], fold.untreated

@@ -74,13 +74,16 @@ def tame(values: NDArray, size: int) -> NDArray:
 
 @kernel
 def _place(values: NDArray, edges: NDArray, codes: NDArray) -> None:
+    """A binary search, a step at a time for a block of rows, so that no row waits for the one before."""
     for feature in range(len(values)):
-        for row in range(values.shape[1]):
-            code, step = 0, (edges.shape[1] + 1) // 2
+        for first in range(0, values.shape[1], 2048):
+            own, found = values[feature, first : first + 2048], codes[feature, first : first + 2048]
+            step = (edges.shape[1] + 1) // 2
             while step:
-                code += step * (values[feature, row] > edges[feature, code + step - 1])
+                cuts, size = edges[feature, step - 1 :], np.uint8(step)
+                for row in range(len(own)):
+                    found[row] += size * np.uint8(own[row] > cuts[found[row]])
                 step //= 2
-            codes[feature, row] = code
 
 
 def to_bins(values: NDArray[np.float32], size: int, fine: bool = False) -> NDArray[np.uint8]:
@@ -95,7 +98,7 @@ def to_bins(values: NDArray[np.float32], size: int, fine: bool = False) -> NDArr
         edges = np.array(
             [np.r_[cuts, np.full(255 - len(cuts), np.inf)] for cuts in map(np.unique, edges)], np.float32
         )
-    codes = np.empty(values.shape, np.uint8)
+    codes = np.zeros(values.shape, np.uint8)
     _place(values, np.ascontiguousarray(edges), codes)
     return codes
 

@@ -95,7 +95,9 @@ def smooth(task: Task, fit: Fit) -> Fit:
         min(METRIC_CENTRES, len(some) // _ROWS_PER_CENTRE),
         shares[kept] / shares[kept].sum(),
     )
-    points = inputs @ learn_metric(bumps)
+    if (metric := learn_metric(bumps)) is None:
+        return fit
+    points = inputs @ metric
     observed, untreated = _cross_fit(features, points, lines, order) + target.values.mean()
     blend = stacked(target, fit, observed[: features.size], untreated, "kernel")
     return blend._replace(irregular=True, points=points)

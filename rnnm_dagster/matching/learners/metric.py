@@ -3,15 +3,16 @@
 A ratio of skewed columns is a direction in their normal scores, and a pocket is a bump in a few of them.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from ..threads import pieces, thread_map
-from ..tuning import METRIC_STEPS
+from ..tuning import METRIC_STEPS, METRIC_TRIAL
 
 ROWS_PER_PIECE = 2000
 # Smaller values would make denormal products, which are slow.
@@ -92,13 +93,19 @@ class Bumps:
         return value, np.r_[slope.ravel(), _RIDGE_STEP * in_ridge]
 
 
-def learn_metric(bumps: Bumps) -> NDArray[np.float32]:
-    """The matrix that turns inputs into points."""
+def learn_metric(bumps: Bumps) -> NDArray[np.float32] | None:
+    """The matrix that turns inputs into points, or None if bumps fit no better than the lines alone."""
     # The likelihood has several peaks: broad bumps in many features or narrow ones in a few, strong or faint.
     shares, order = bumps.shares, np.arange(len(bumps.shares))
     lengths = [0.7 * np.sqrt(shares), *(np.where(order < few, 3.6 / few, 0.03) for few in (2, 3, 4))]
     starts = (np.r_[np.diag(each).ravel(), ridge] for each in lengths for ridge in (0, 1))
     start = min(starts, key=lambda parameters: bumps.loss(parameters, with_gradient=False)[0])
+    without, steps = bumps.loss(np.r_[0 * start[:-1], 1], with_gradient=False)[0], itertools.count(1)
+
+    def give_up(intermediate_result: OptimizeResult) -> None:
+        if next(steps) >= METRIC_TRIAL and intermediate_result.fun > without:
+            raise StopIteration
+
     effort = {"maxfun": METRIC_STEPS, "maxiter": METRIC_STEPS}
-    best = minimize(bumps.loss, start, jac=True, method="L-BFGS-B", options=effort).x
-    return best[:-1].reshape(len(shares), -1).astype(np.float32)
+    best = minimize(bumps.loss, start, jac=True, method="L-BFGS-B", options=effort, callback=give_up)
+    return best.x[:-1].reshape(len(shares), -1).astype(np.float32) if best.fun < without else None

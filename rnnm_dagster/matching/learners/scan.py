@@ -22,7 +22,8 @@ def _chi_squares(cells: NDArray, side: int, groups: NDArray, residual: NDArray, 
     found, sums = np.zeros((len(groups), 2)), np.empty((side ** groups.shape[1], 4), np.float32)
     cell = np.empty(len(residual), np.uint16)
     for number in range(len(groups)):
-        sums[:], cell[:] = 0, 0
+        sums.fill(0)
+        cell.fill(0)
         for feature in groups[number]:
             own = cells[feature]
             for row in range(len(cell)):

@@ -16,7 +16,6 @@ _MAX_SWEEPS = 60
 _MIXTURE_STEPS = 4
 
 
-@kernel
 def shrink(
     gram: NDArray, moments: NDArray, squares: float, rows: float, kinds: NDArray, noise: float
 ) -> NDArray:
@@ -24,29 +23,41 @@ def shrink(
 
     Coefficients of one kind share a prior. `noise` is the residual variance, or zero to estimate it.
     """
-    count = len(moments)
-    size = np.sqrt(np.maximum(np.diag(gram), 0.0))
-    usable = size > 1e-5 * np.sqrt(rows)
-    # A width is a prior variance over the sampling variance of a coefficient.
-    widths = np.zeros(_WIDTHS + 1)
-    for width in range(_WIDTHS):
-        widths[width + 1] = 0.5 * (20.0 * rows) ** (width / (_WIDTHS - 1))
-    kept, height = widths / (1 + widths), 1 / np.sqrt(1 + widths)
-    mixture = np.full((kinds.max() + 1, _WIDTHS + 1), 0.2 / _WIDTHS)
-    mixture[:, 0] = 0.8
-    claims = np.empty_like(mixture)
-    likelihood = np.ones((count, _WIDTHS + 1))
-    coefficients, left = np.zeros(count), moments.copy()
-    variance = noise if noise > 0 else squares / rows
-    if variance <= 0:
+    size, coefficients = np.sqrt(np.maximum(np.diag(gram), 0.0)), np.zeros(len(moments))
+    if noise <= 0 and squares <= 0:
         return coefficients
-    sequence = np.argsort(-np.abs(moments) / np.maximum(size, 1e-300), kind="mergesort")
+    # A width is a prior variance over the sampling variance of a coefficient.
+    widths = np.r_[0, 0.5 * (20.0 * rows) ** np.linspace(0, 1, _WIDTHS)]
+    mixture = np.tile([0.8, *[0.2 / _WIDTHS] * _WIDTHS], (kinds.max() + 1, 1))
+    usable = np.flatnonzero(size > 1e-5 * np.sqrt(rows))
+    sequence = usable[np.argsort(-np.abs(moments[usable]) / size[usable], kind="stable")]
+    prior, data = (widths / (1 + widths), 1 / np.sqrt(1 + widths), mixture), (gram, moments, size, kinds)
+    _sweeps(*data, *prior, sequence, float(squares), rows, noise, coefficients)
+    return coefficients
 
+
+@kernel
+def _sweeps(
+    gram: NDArray,
+    moments: NDArray,
+    size: NDArray,
+    kinds: NDArray,
+    kept: NDArray,
+    height: NDArray,
+    mixture: NDArray,
+    sequence: NDArray,
+    squares: float,
+    rows: float,
+    noise: float,
+    coefficients: NDArray,
+) -> None:
+    """Coordinate ascent over the terms in `sequence`. Array expressions would be slow to compile."""
+    count, left = len(moments), moments.copy()
+    claims, likelihood = np.empty_like(mixture), np.empty((count, _WIDTHS + 1))
+    variance = noise if noise > 0 else squares / rows
     for _ in range(_MAX_SWEEPS):
         moved = spent = 0.0
         for term in sequence:
-            if not usable[term]:
-                continue
             alone = left[term] / size[term] + coefficients[term] * size[term]
             total = share = 0.0
             for width in range(_WIDTHS + 1):
@@ -62,24 +73,25 @@ def shrink(
             for other in range(count):
                 left[other] -= step * gram[term, other]
         if noise <= 0:
-            unexplained = squares - np.sum(coefficients * (moments + left))
+            unexplained = squares
+            for term in sequence:
+                unexplained -= coefficients[term] * (moments[term] + left[term])
             variance = max((unexplained + spent) / rows, 1e-6 * squares / rows)
         for _ in range(_MIXTURE_STEPS):
-            claims[:] = 0.02
-            claims[:, 0] = 1.0
-            for term in range(count):
-                if usable[term]:
-                    total = 0.0
-                    for width in range(_WIDTHS + 1):
-                        total += mixture[kinds[term], width] * likelihood[term, width]
-                    for width in range(_WIDTHS + 1):
-                        claims[kinds[term], width] += (
-                            mixture[kinds[term], width] * likelihood[term, width] / total
-                        )
             for kind in range(len(mixture)):
-                total = claims[kind].sum()
+                for width in range(_WIDTHS + 1):
+                    claims[kind, width] = 0.02 if width else 1.0
+            for term in sequence:
+                total, kind = 0.0, kinds[term]
+                for width in range(_WIDTHS + 1):
+                    total += mixture[kind, width] * likelihood[term, width]
+                for width in range(_WIDTHS + 1):
+                    claims[kind, width] += mixture[kind, width] * likelihood[term, width] / total
+            for kind in range(len(mixture)):
+                total = 0.0
+                for width in range(_WIDTHS + 1):
+                    total += claims[kind, width]
                 for width in range(_WIDTHS + 1):
                     mixture[kind, width] = claims[kind, width] / total
         if moved < 0.02 * variance:
             break
-    return coefficients

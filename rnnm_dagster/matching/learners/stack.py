@@ -105,7 +105,7 @@ def untreated_outcome(
     )
     local, left = level_effects(features, levels, residual, surprise)
     scale, missed = (high - low) * spread, Missed()
-    if spaces := _spaces(features, model, targeting):
+    if (spaces := _spaces(features, model, targeting)) or model.fitted.irregular:
         learned = scale * (untreated - target.mean(model.additive.untreated))
         residual = scale * (residual - local[: features.size])
         near, missed = missed_pattern(features, spaces, residual, learned, propensity)

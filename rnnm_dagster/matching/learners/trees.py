@@ -1,97 +1,160 @@
-"""One regression tree on a table of bins, (columns, rows). Node i splits into 2i and 2i + 1."""
+"""One regression tree on a table of bins, (columns, rows). Node i splits into 2i and 2i + 1.
+
+A node's histogram holds, for each cell, the sums of gradient and hessian as the parts of a complex number,
+so that one addition serves both. Eight columns' cells for one bin lie together, and make one vector.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..simd import SIMD_WIDTH, add, at_most, first_bit, load, multiply, splat, store, subtract, swap_pairs
 from ..threads import kernel
 from ..tuning import DEPTH, MIN_LEAF_ROWS
 
 _LEAVES = 1 << DEPTH
+_GROUP = SIMD_WIDTH // 2
+_GRADIENT_LANES = int("01" * _GROUP, 2)
+_ALL_LEFT = 255
 _ROWS_PER_BLOCK = 4096
 
 
-@kernel
-def _split(node: NDArray, parent: int, codes: NDArray, cut: int) -> None:
-    """Move the parent's rows to its children. All in bytes and with no branch, so that it is vectorised."""
-    at, last = np.uint8(parent), np.uint8(cut)
-    for row in range(len(codes)):
-        node[row] += np.uint8(node[row] == at) * np.uint8(at + (codes[row] > last))
+class Table(NamedTuple):
+    codes: NDArray[np.uint8]  # (columns, rows)
+    cells: NDArray[np.uint16]  # (rows, columns): the same, as places in a histogram
+    starts: NDArray[np.int64]  # the first vector of each group of columns, and the end
+
+
+def tabulate(codes: NDArray[np.uint8]) -> Table:
+    columns = np.arange(len(codes))
+    bins = np.maximum.reduceat(codes.max(axis=1), columns[::_GROUP]).astype(np.int64) + 1
+    starts = np.r_[0, bins.cumsum()]
+    cells = np.multiply(codes.T, _GROUP, dtype=np.uint16, order="C")
+    cells += (_GROUP * starts[columns // _GROUP] + columns % _GROUP).astype(np.uint16)
+    return Table(codes, cells, starts)
 
 
 @kernel
-def _best_cut(sums: NDArray, starts: NDArray, floor: float) -> tuple[int, int]:
-    """The column and bin to split at. A node that is best left whole sends every row to the left."""
-    whole = complex(sums[: starts[1]].sum())
-    best, found = whole.real**2 / (whole.imag + floor), (0, 255)
-    for column in range(len(starts) - 1):
-        left, cells = 0j, sums[starts[column] : starts[column + 1]]
-        for code in range(len(cells)):
-            left += cells[code]
-            right = whole - left
-            if right.imag < floor:
-                break
-            below, above = left.imag + floor, right.imag + floor
-            gain = left.real**2 * above + right.real**2 * below
-            if gain > best * below * above and left.imag >= floor:
-                best, found = gain / (below * above), (column, code)
-    return found
+def _best_cut(sums: NDArray, starts: NDArray, whole: complex, floor: float) -> tuple[int, int, complex]:
+    """The column and bin to split at, and the sums to the left. `sums` is the histogram, as real numbers."""
+    lanes = np.empty(3 * SIMD_WIDTH, np.float32)
+    for pair in range(_GROUP):
+        lanes[2 * pair], lanes[2 * pair + 1] = whole.real, whole.imag
+    total, ridge = load(lanes, 0), splat(sums, floor)
+    best, column, cut, found = whole.real**2 / (whole.imag + floor), 0, _ALL_LEFT, whole
+    for group in range(len(starts) - 1):
+        left = splat(sums, 0.0)
+        for place in range(starts[group], starts[group + 1]):
+            left = add(left, load(sums, place * SIMD_WIDTH))
+            right = subtract(total, left)
+            below, above = swap_pairs(left), swap_pairs(right)
+            allowed = at_most(ridge, below) & at_most(ridge, above) & _GRADIENT_LANES
+            below, above = add(below, ridge), add(above, ridge)
+            gain = add(multiply(multiply(left, left), above), multiply(multiply(right, right), below))
+            divisor = multiply(below, above)
+            better = allowed & ~at_most(gain, multiply(splat(sums, best), divisor))
+            if better:
+                store(lanes, 0, gain)
+                store(lanes, SIMD_WIDTH, divisor)
+                store(lanes, 2 * SIMD_WIDTH, left)
+            while better:
+                lane = first_bit(better)
+                better &= better - 1
+                if lanes[lane] > best * lanes[SIMD_WIDTH + lane]:
+                    best = lanes[lane] / lanes[SIMD_WIDTH + lane]
+                    column, cut = group * _GROUP + lane // 2, place - starts[group]
+                    found = complex(lanes[2 * SIMD_WIDTH + lane], lanes[2 * SIMD_WIDTH + lane + 1])
+    return column, cut, found
+
+
+@kernel
+def _histogram(cells: NDArray, columns: NDArray, rows: NDArray, both: NDArray, sums: NDArray) -> None:
+    for cell in range(len(sums)):
+        sums[cell] = 0
+    for row in rows:
+        value, own = both[row], cells[row]
+        for column in columns:
+            sums[own[column]] += value
+
+
+@kernel
+def _partition(codes: NDArray, cut: int, rows: NDArray, spare: NDArray) -> int:
+    """Put the rows that go left first, each side in its order, and count them. It has no branch."""
+    left = right = np.uint64(0)
+    for row in rows:
+        rows[left] = spare[right] = row
+        goes_right = np.uint64(codes[row] > cut)
+        left, right = left + np.uint64(1) - goes_right, right + goes_right
+    for place in range(right):
+        rows[left + place] = spare[place]
+    return int(np.int64(left))
 
 
 @kernel
 def grow_tree(
-    table: NDArray, bins: NDArray, rows: NDArray, columns: NDArray, gradient: NDArray, hessian: NDArray
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Each node's column and cut, and each leaf's Newton step.
+    table: Table,
+    rows: NDArray,
+    columns: NDArray,
+    both: NDArray,
+    sums: NDArray,
+    splits: NDArray,
+    steps: NDArray,
+) -> None:
+    """Fill `splits` with each node's column and cut, and `steps` with each leaf's Newton step.
 
-    `bins` is each column's number of bins. `gradient` and `hessian` are of the `rows`' log likelihood.
+    both: by row of the table, gradient + i × hessian. rows: those to learn from, which it reorders.
+    sums: room for `DEPTH` histograms.
     """
-    count, width = len(rows), len(columns)
-    starts = np.zeros(width + 1, np.uint16)
-    starts[1:] = np.cumsum(bins[columns])
-    codes, cells = np.empty((width, count), np.uint8), np.empty((count, width), np.uint16)
-    for column in range(width):
-        source, start = table[columns[column]], starts[column]
-        for place in range(count):
-            code = codes[column, place] = source[rows[place]]
-            cells[place, column] = start + code
-    # Gradient and hessian are the two parts of a complex number, so that one addition serves both.
-    both = (gradient + 1j * hessian).astype(np.complex64)
-    sums = np.zeros((_LEAVES, starts[-1]), np.complex64)
-    column_of, cut_of = np.zeros(_LEAVES, np.uint32), np.zeros(_LEAVES, np.uint8)
-    node, odd, floor = (
-        np.ones(count, np.uint8),
-        np.empty(count + 1, np.uint32),
-        MIN_LEAF_ROWS * hessian.mean(),
-    )
-    for depth in range(DEPTH):
-        # Only right children are summed: a left child's sums are its parent's less its sibling's.
-        listed = np.uint64(0)
-        for place in range(count):
-            odd[listed] = place
-            listed += np.uint64(node[place] & 1)
-        for place in odd[:listed]:
-            at, value = node[place], both[place]
-            for column in range(width):
-                sums[at, cells[place, column]] += value
-        for parent in range(1 << depth, 2 << depth):
-            if parent % 2 == 0:
-                np.subtract(sums[parent // 2], sums[parent + 1], sums[parent])
-            column, cut = _best_cut(sums[parent], starts, floor)
-            column_of[parent], cut_of[parent] = columns[column], cut
-            _split(node, parent, codes[column], cut)
-    leaves = np.full(2 * _LEAVES, 1j * floor)
-    for place in range(count):
-        leaves[node[place]] += both[place]
-    return column_of, cut_of, leaves.real / leaves.imag
+    whole, spare = 0j, np.empty_like(rows)
+    for row in rows:
+        whole += both[row]
+    floor = MIN_LEAF_ROWS * whole.imag / len(rows)
+    _histogram(table.cells, columns, rows, both, sums[0])
+    # Depth first, the smaller child before the larger, whose histogram is its parent's less its sibling's.
+    waiting, totals = np.empty((DEPTH + 1, 4), np.int64), np.empty(2 * _LEAVES, np.complex128)
+    node, low, high, slot, totals[1], count = 1, 0, len(rows), 0, whole, 0
+    while True:
+        column, cut, left = _best_cut(sums[slot].view(np.float32), table.starts, totals[node], floor)
+        splits[node, 0], splits[node, 1] = column, cut
+        totals[2 * node], totals[2 * node + 1] = left, totals[node] - left
+        if 2 * node < _LEAVES:
+            middle = low + _partition(table.codes[column], cut, rows[low:high], spare)
+            if middle - low < high - middle:
+                larger, node, high = (2 * node + 1, middle, high, slot), 2 * node, middle
+            else:
+                larger, node, low = (2 * node, low, middle, slot), 2 * node + 1, middle
+            waiting[count, 0], waiting[count, 1], waiting[count, 2], waiting[count, 3] = larger
+            parent, slot, count = sums[slot], slot + 1, count + 1
+            _histogram(table.cells, columns, rows[low:high], both, sums[slot])
+            for cell in range(len(parent)):
+                parent[cell] -= sums[slot, cell]
+        elif count:
+            count -= 1
+            node, low, high, slot = waiting[count, 0], waiting[count, 1], waiting[count, 2], waiting[count, 3]
+        else:
+            break
+    for leaf in range(_LEAVES, 2 * _LEAVES):
+        steps[leaf] = totals[leaf].real / (totals[leaf].imag + floor)
 
 
 @kernel
-def add_tree(table: NDArray, column_of: NDArray, cut_of: NDArray, steps: NDArray, index: NDArray) -> None:
-    """Add to each row's `index` the step of its leaf."""
+def add_tree(codes: NDArray, splits: NDArray, steps: NDArray, rate: float, index: NDArray) -> None:
+    """Add to each row's `index` its leaf's step. In bytes and with no branch, so that it is vectorised."""
+    node = np.empty(_ROWS_PER_BLOCK, np.uint8)
     for first in range(0, len(index), _ROWS_PER_BLOCK):
         block = index[first : first + _ROWS_PER_BLOCK]
-        node = np.ones(len(block), np.uint8)
-        for parent in range(1, _LEAVES):
-            _split(node, parent, table[column_of[parent], first : first + len(block)], cut_of[parent])
         for row in range(len(block)):
-            block[row] += steps[node[row]]
+            node[row] = 1
+        for parent in range(1, _LEAVES):
+            own, at, last = codes[splits[parent, 0], first:], np.uint8(parent), np.uint8(splits[parent, 1])
+            for row in range(len(block)):
+                node[row] += np.uint8(node[row] == at) * np.uint8(at + (own[row] > last))
+        for row in range(len(block)):
+            block[row] += np.float32(rate) * steps[node[row]]
+
+
+def room_for_tree(table: Table) -> tuple[NDArray, NDArray, NDArray]:
+    """The `sums`, `splits` and `steps` of `grow_tree`."""
+    sums = np.empty((DEPTH, _GROUP * table.starts[-1]), np.complex64)
+    return sums, np.empty((_LEAVES, 2), np.int64), np.empty(2 * _LEAVES, np.float32)
