@@ -67,7 +67,7 @@ def wide(rows: int, **scenario) -> tuple[pd.DataFrame, dict]:
 
 
 def tables(data: Path | None) -> dict[str, Callable[[], Draw]]:
-    """Real and simulated, with flags, categories and skewed numbers. The folder adds Hillstrom's and ACIC's."""
+    """Real and simulated, with flags, categories and skewed numbers. The folder adds two more."""
     made, real = designs(data), histories.DEVELOPMENT | histories.HELD_OUT
     found = {
         "8 mixed covariates, 4,000": partial(made["revenue"], 7, customers=4000),
