@@ -2,12 +2,15 @@
 
 `sizes` sets a bare estimate() against the CLI and the pipeline, on one campaign of 209 flags in Parquet.
 `portfolio` times a cold refresh, one with nothing new, and one with a campaign added.
+`--demo-against FOLDER` times only the demo's cold refresh, by turns here and in that other checkout.
 """
 
 import argparse
 import json
 import multiprocessing
 import os
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,6 +22,7 @@ from time import perf_counter
 
 import yaml
 
+HERE = Path(__file__).resolve().parents[1]
 RNNM = ("-m", "rnnm_dagster")
 BARE = """
 import json, sys, time
@@ -36,15 +40,23 @@ class Run:
     seconds: float
     peak_gb: float
     output: str
+    cpu_seconds: float
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.peak_gb:.2f} GB"
 
 
-def run_python(*arguments: object) -> Run:
+def run_python(*arguments: object, checkout: Path = HERE) -> Run:
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         started = perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors)
+        process = subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            stdout=output,
+            stderr=errors,
+            cwd=checkout,
+            env=environment,
+        )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -52,7 +64,8 @@ def run_python(*arguments: object) -> Run:
         errors.seek(0)
         if process.returncode:
             raise RuntimeError(f"{process.args} ended with {process.returncode}:\n{errors.read()}")
-        return Run(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, output.read())
+        peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+        return Run(seconds, peak_gb, output.read(), usage.ru_utime + usage.ru_stime)
 
 
 def apart(function: Callable, *arguments: object) -> object:
@@ -123,14 +136,37 @@ def portfolio(campaigns: int, rows: int) -> str:
     )
 
 
+def demo_against(other: Path, rounds: int) -> None:
+    """Cold is an empty warehouse. Each checkout first runs the demo untimed, which compiles its kernels."""
+    runs: dict[Path, list[Run]] = {other: [], HERE: []}
+    with tempfile.TemporaryDirectory() as folder:
+        homes = {checkout: Path(folder, str(number)) for number, checkout in enumerate(runs)}
+        for checkout, home in homes.items():
+            run_python(*RNNM, "demo", "--home", home, checkout=checkout)
+        for checkout, home in [*homes.items()] * rounds:
+            shutil.rmtree(home / "warehouse")
+            runs[checkout].append(run_python(*RNNM, "refresh", "--home", home, checkout=checkout))
+    print("| checkout | cold refresh | CPU |\n| --- | --- | --- |")
+    for checkout, own in runs.items():
+        seconds = ", ".join(f"{run.seconds:.1f} s" for run in own)
+        print(f"| {checkout} | {seconds} | {statistics.median(run.cpu_seconds for run in own):.1f} s |")
+    medians = {checkout: statistics.median(run.seconds for run in own) for checkout, own in runs.items()}
+    print(f"\nThis checkout is {medians[other] / medians[HERE]:.2f} times as fast.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="*", default=[20_000, 200_000, 2_000_000])
     parser.add_argument("--method", default="guided", help="The estimator, for --sizes.")
     parser.add_argument("--portfolio", type=int, nargs="*", default=[10, 500], help="Numbers of campaigns.")
     parser.add_argument("--portfolio-rows", type=int, default=20_000)
+    parser.add_argument("--demo-against", type=Path, metavar="FOLDER", help="Another checkout.")
+    parser.add_argument("--rounds", type=int, default=1, help="Timed refreshes of each, for --demo-against.")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
+    if options.demo_against:
+        demo_against(options.demo_against.resolve(), options.rounds)
+        return
 
     print(
         f"`rnnm --help`: {min(run_python(*RNNM, '--help').seconds for _ in range(5)):.2f} s, the best of 5\n"
