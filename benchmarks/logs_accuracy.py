@@ -41,9 +41,6 @@ CONFIG = Config.model_validate(
 class Memory(dict):
     put = dict.__setitem__
 
-    def names(self):
-        return set(self)
-
 
 def blast(orders, start, rng, sign):
     before = orders[orders["at"] < start]

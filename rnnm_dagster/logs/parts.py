@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -12,7 +13,6 @@ import pandas as pd
 
 from rnnm_dagster import limits
 from rnnm_dagster.config.logs import CustomerLog, Logs, LogSource
-from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 from rnnm_dagster.inputs.parsing.table import Request, SourceTable
 from rnnm_dagster.inputs.sources.files import open_batches, open_file
@@ -30,7 +30,7 @@ class Files(Protocol):
 
     def put(self, name: str, value: Any) -> None: ...
     def get(self, name: str) -> Any: ...
-    def names(self) -> set[str]: ...
+    def __contains__(self, name: str, /) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -66,23 +66,25 @@ def store_logs(
     earlier: Stamps,
     files: Files,
     progress: Callable[[str, int, int], None],
+    submit: Callable[[Callable[[Any], list[str]]], Callable[[], list[str]]] | None = None,
 ) -> Stored:
-    """A file in `earlier` is not read again."""
+    """A file in `earlier` is not read again.
+
+    submit: starts the reading of a file, perhaps elsewhere, and returns what waits for it. Queries run here.
+    """
     pieces = [(name, log, piece) for name, log in logs.sources.items() for piece in _pieces(home, name, log)]
-    names, stored, seen = files.names(), Stored(defaultdict(list), {}), set[tuple[str, str]]()
-    for done, (name, log, piece) in enumerate(pieces):
+    stored, seen = Stored(defaultdict(list), {}), set[tuple[str, str]]()
+    stamps, reading = [], {}
+    for number, (name, log, piece) in enumerate(pieces):
         settings = f"{version}{name}{log.model_dump_json()}{logs.timezone}"
-        stamp = _stamp(piece, settings)
-        keys = earlier.get(stamp or "")
-        if keys is None or not all(_is_stored(key, names) for key in keys):
+        stamps.append(stamp := _stamp(piece, settings))
+        if stamp not in earlier or not all(_is_stored(key, files) for key in earlier[stamp]):
+            call = partial(_read, piece, log, path_of(home, log.file or ""), logs.timezone, settings)
+            reading[number] = submit(call) if submit and isinstance(piece, File) else partial(call, files)
+    for done, ((name, log, _), stamp) in enumerate(zip(pieces, stamps, strict=True)):
+        if done in reading:
             progress(name, done, len(pieces))
-            tables = _tables(piece, log, path_of(home, log.file or ""))
-            typed = (type_columns(table, log, logs.timezone) for table in tables)
-            keys = [_store(one, settings, names, files) for one in typed if len(one.rows) or one.without_id]
-            if _stamp(piece, settings) != stamp:
-                raise InputError(
-                    f"{piece.label} changed while it was being read. Try again when it is fully written."
-                )
+        keys = reading[done]() if done in reading else earlier[stamp]
         # A file that was delivered twice would double a log of line items, whose like rows are kept.
         once = getattr(log, "duplicates", None) != "keep"
         stored.parts[name] += [key for key in keys if not (once and (name, key) in seen)]
@@ -90,6 +92,18 @@ def store_logs(
         if stamp:
             stored.stamps[stamp] = keys
     return stored
+
+
+def _read(
+    piece: File | Query, log: LogSource, root: Path, timezone: str | None, settings: str, files: Files
+) -> list[str]:
+    """Store the piece's parts, and return their keys."""
+    stamp = piece.stamp() if isinstance(piece, File) else None
+    typed = (type_columns(table, log, timezone) for table in _tables(piece, log, root))
+    keys = [_store(one, settings, files) for one in typed if len(one.rows) or one.without_id]
+    if isinstance(piece, File):
+        piece.refuse_change(stamp)
+    return keys
 
 
 def _pieces(home: Home, name: str, source: LogSource) -> list[File | Query]:
@@ -106,13 +120,14 @@ def _pieces(home: Home, name: str, source: LogSource) -> list[File | Query]:
     return [File(part, f"{source.file.rstrip('/')}/{part_label(path, part)}") for part in parts]
 
 
-def _stamp(piece: File | Query, settings: str) -> str | None:
+def _stamp(piece: File | Query, settings: str) -> str:
+    """Empty for what has to be read every time."""
     stamp = piece.stamp() if isinstance(piece, File) else None
-    return stamp and hashlib.sha256(f"{stamp}{settings}".encode()).hexdigest()[:20]
+    return hashlib.sha256(f"{stamp}{settings}".encode()).hexdigest()[:20] if stamp else ""
 
 
-def _is_stored(key: str, names: set[str]) -> bool:
-    return {key, f"{key}.{ROWS}", f"{key}.{CUSTOMERS}"} <= names
+def _is_stored(key: str, files: Files) -> bool:
+    return all(name in files for name in (key, f"{key}.{ROWS}", f"{key}.{CUSTOMERS}"))
 
 
 def _tables(piece: File | Query, source: LogSource, root: Path) -> list[SourceTable]:
@@ -124,13 +139,13 @@ def _tables(piece: File | Query, source: LogSource, root: Path) -> list[SourceTa
     return open_batches(piece.path, request, root, limits.LOG_ROWS)
 
 
-def _store(typed: Typed, settings: str, names: set[str], files: Files) -> str:
+def _store(typed: Typed, settings: str, files: Files) -> str:
     """Under the hash of what was read, so that an export which changed nothing changes nothing."""
     part, rows, customers = _sort(typed)
     frames = (frame.to_dict("list") for frame in (part.days, part.campaigns))
     described = (settings, list(rows), part.without_id, part.zoned, *frames)
     key = hashlib.sha256(repr(described).encode()).hexdigest()[:20]
-    if not _is_stored(key, names):
+    if not _is_stored(key, files):
         files.put(f"{key}.{ROWS}", rows)
         files.put(f"{key}.{CUSTOMERS}", customers)
         files.put(key, part)

@@ -27,6 +27,8 @@ def _setup(folder: Path) -> tuple[list[str], bool]:
 class Cluster(Workers):
     """Dask itself runs a killed worker's calls again elsewhere."""
 
+    remote = True
+
     def __init__(self, address: str, folder: Path) -> None:
         self._address, self._folder = address, folder
         try:
@@ -45,6 +47,10 @@ class Cluster(Workers):
             return partial(
                 self._result, self._client.submit(attempt_elsewhere, call, self._folder, pure=False)
             )
+
+    def everywhere(self, action: Callable[[], None]) -> None:
+        with self._reaching():
+            self._client.run(action, on_error="ignore")
 
     def close(self) -> None:
         with suppress(OSError, TimeoutError):

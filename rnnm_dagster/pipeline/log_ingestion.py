@@ -3,29 +3,25 @@
 A home with no logs imports none of that.
 """
 
-import json
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from rnnm_dagster.config.definition import Definition
 from rnnm_dagster.config.schema import Config, load_config
-from rnnm_dagster.inputs.assembly.summary import summarise, summary_rows
 from rnnm_dagster.pipeline.progress import Progress
 from rnnm_dagster.pipeline.step import Job, Step
-from rnnm_dagster.warehouse.artifact_store import ArtifactStore
-from rnnm_dagster.warehouse.cache import KEPT, PORTFOLIO, AssetState, Rows, digest
+from rnnm_dagster.pipeline.workers import Call, succeeded
+from rnnm_dagster.warehouse.cache import KEPT, PORTFOLIO, AssetState, digest
 from rnnm_dagster.warehouse.faults import RefreshError, explain
-from rnnm_dagster.warehouse.tables.inputs import CAMPAIGN_COLUMNS, RAW_CAMPAIGNS
 from rnnm_dagster.warehouse.tables.logs import LOG_CAMPAIGNS, LOGS
 
 if TYPE_CHECKING:
-    from rnnm_dagster.logs.records import Records
+    from rnnm_dagster.pipeline.log_tasks import StoredLogs
 
 # The keys of a campaign that its customers depend on.
 _BUILT_FROM = {"outcomes", "exact", "segments", "window_days", "same_day"}
-_STORED = ["data_hash", "follow_up_hash"]
 
 
 def read(step: Step) -> None:
@@ -33,8 +29,11 @@ def read(step: Step) -> None:
     config, earlier = load_config(step.home), step.previous
     if not (logs := config.logs):
         return
-    from rnnm_dagster.logs.index import index_logs, refuse_losses
+    from rnnm_dagster.logs.index import refuse_losses
     from rnnm_dagster.logs.parts import store_logs
+    from rnnm_dagster.pipeline import log_tasks
+
+    step.settings, submit = config.settings, partial(_submit, step)
 
     def progress(log: str, done: int, total: int) -> None:
         step.warehouse.tell(Progress(step.asset.name, log, done, total))
@@ -43,15 +42,16 @@ def read(step: Step) -> None:
     before = dict(step.cache.store.read(LOGS)[["log", "rows"]].to_numpy())
     try:
         parts, stamps = store_logs(
-            step.home, logs, step.key_for(), earlier.facts.get("stamps", {}), files, progress
+            step.home, logs, step.key_for(), earlier.facts.get("stamps", {}), files, progress, submit
         )
         key = step.key_for(parts, logs.model_dump())
         if key not in step.cache.entries or key not in files.names():
-            index = index_logs(logs, parts, files)
-            refuse_losses(before, index.summary, logs.accept)
-            files.put(key, index)
-            step.put(key, index.summary)
+            summary = submit(partial(log_tasks.index, key, logs, dict(parts)))()
+            refuse_losses(before, summary, logs.accept)
+            step.put(key, summary)
             step.recomputed = []
+    except RefreshError:
+        raise
     except Exception as error:
         step.keys = dict(earlier.keys)
         step.facts = {**earlier.facts, **step.facts, "problem": explain(error)}
@@ -66,6 +66,7 @@ def build(step: Step, logs: AssetState) -> None:
     require_current(config, logs)
     if not config.logs:
         return
+    step.settings = config.settings
     step.facts = {"settings": _settings(config), KEPT: step.previous.facts.get(KEPT, [])}
     # As with the campaigns, the last good comparison stays if the logs fail.
     step.facts["control_group"] = step.previous.facts.get("control_group", {})
@@ -74,6 +75,8 @@ def build(step: Step, logs: AssetState) -> None:
             step.facts["logged"] = {"problem": problem}
         else:
             _build_all(step, config, logs.keys[PORTFOLIO])
+    except RefreshError:
+        raise
     except Exception as error:
         step.keys, step.facts["logged"] = {}, {"problem": explain(error)}
 
@@ -91,11 +94,16 @@ def _settings(config: Config) -> str | None:
     )
 
 
+def _submit(step: Step, call: Call) -> Callable[[], Any]:
+    """Work for all campaigns goes to the cluster, if there is one. Waiting for it raises its error."""
+    if not step.settings.dask_address:
+        return partial(call, step.cache.files)
+    wait = step.workers.submit(call)
+    return lambda: succeeded(wait())
+
+
 def _build_all(step: Step, config: Config, index_key: str) -> None:
-    from rnnm_dagster.logs.fingerprints import reach_of
-    from rnnm_dagster.logs.programme import compare_control_group
     from rnnm_dagster.logs.reading import definitions
-    from rnnm_dagster.logs.records import load_records
 
     assert config.logs is not None
     files, earlier, names = step.cache.files, step.previous, step.cache.files.names()
@@ -109,41 +117,35 @@ def _build_all(step: Step, config: Config, index_key: str) -> None:
         step.keys = dict(earlier.keys)
         return
     step.warehouse.tell(Progress(step.asset.name))
-    records = load_records(config.logs, index, wanted, files)
+    from rnnm_dagster.pipeline.log_tasks import StoredLogs, unload
+
+    try:
+        _build_changed(step, StoredLogs(whole, config.logs, index_key, wanted), keys)
+    finally:
+        unload(files.folder)
+    if step.settings.dask_address:
+        step.workers.everywhere(partial(unload, files.folder))
+
+
+def _build_changed(step: Step, logs: "StoredLogs", keys: dict[str, Any]) -> None:
+    from rnnm_dagster.pipeline import log_tasks
+
+    names, here = step.cache.files.names(), not step.settings.dask_address
+    reaches = _submit(step, partial(log_tasks.reaches, logs))
+    control_group = _submit(step, partial(log_tasks.control_group, logs))
     stored = step.cache.store.rows("SELECT cache_key, data_hash, follow_up_hash FROM cache.log_campaigns")
     hashes = {key: list(filter(None, own)) for key, *own in stored}
-    jobs, settings = [], config.logs.model_dump()
-    for name, definition in wanted.items():
-        key = step.keys[name] = step.key_for(name, keys[name], settings, reach_of(records, name))
+    jobs, settings = [], logs.logs.model_dump()
+    for name, reach in reaches().items():
+        key = step.keys[name] = step.key_for(name, keys[name], settings, reach)
         if key not in hashes or not names.issuperset(hashes[key]):
-            jobs.append(Job(name, partial(_build, step.key_for(), records, name, definition), here=True))
+            jobs.append(Job(name, partial(log_tasks.build, step.key_for(), logs, name), here))
     for job, (row, rows) in step.run(jobs):
         if rows and row["data_hash"] not in step.cache.entries:
             step.put(row["data_hash"], rows, job.campaign)
         step.put(
             step.keys[job.campaign], pd.DataFrame([row]).reindex(columns=LOG_CAMPAIGNS.names), job.campaign
         )
-        hashes[step.keys[job.campaign]] = [row[column] for column in _STORED if column in row]
+        hashes[step.keys[job.campaign]] = [row[column] for column in log_tasks.STORED if column in row]
     step.facts[KEPT] = [one for key in step.keys.values() for one in hashes[key]]
-    step.facts["control_group"] = compare_control_group(records)
-
-
-def _build(
-    version: str, records: "Records", name: str, definition: Definition, files: ArtifactStore
-) -> tuple[dict[str, Any], Rows]:
-    """Stored under the hash of what was built, so that a late event restates only what it touches."""
-    from rnnm_dagster.logs.building import build_campaign, describe_columns
-    from rnnm_dagster.logs.fingerprints import content_hash
-
-    built = build_campaign(records, name, definition)
-    row = built.row | {"outcomes": json.dumps(definition.outcomes)}
-    if (customers := built.customers) is None:
-        return row, {}
-    for column, value in zip(_STORED, (customers, built.follow_up), strict=True):
-        row[column] = content_hash(version, name, value)
-        if not (files.folder / row[column]).exists():
-            files.put(row[column], value)
-    summary = summarise(customers, data_hash=row["data_hash"], reading_hash="", names=())
-    counts = summary_rows(summary, customers.covariates.shape[1], " ".join(records.notes.values()) or None)
-    row["summary"] = summary.model_dump_json()
-    return row, {RAW_CAMPAIGNS: counts, CAMPAIGN_COLUMNS: describe_columns(customers)}
+    step.facts["control_group"] = control_group()

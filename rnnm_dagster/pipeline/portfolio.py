@@ -4,7 +4,7 @@ The statistics are imported only once there is work to do.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,8 +14,7 @@ import pandas as pd
 from rnnm_dagster.checks import Check
 from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.messages import listing
-from rnnm_dagster.pipeline.side_by_side import SideBySide
-from rnnm_dagster.pipeline.workers import succeeded
+from rnnm_dagster.pipeline.workers import Call
 from rnnm_dagster.warehouse.artifact_store import ArtifactStore
 from rnnm_dagster.warehouse.cache import Rows
 from rnnm_dagster.warehouse.tables import calibration, decisions
@@ -184,16 +183,11 @@ def _fit_outcome(inputs: str, number: int, files: ArtifactStore) -> "Posterior":
     return fit_outcome(model.portfolio.trained[number], model.seed)
 
 
-def fit(pool: SideBySide, inputs: str) -> Rows:
-    """Where matching has started child processes, the outcomes are fitted side by side."""
-    from rnnm_dagster.calibration.posterior import EFFECT, combine, fit_posterior
+def fit(share_out: Callable[[list[Call]], list["Posterior"]], inputs: str) -> Rows:
+    from rnnm_dagster.calibration.posterior import EFFECT, combine
 
-    model = _model(inputs)
-    if pool.started:
-        calls = [partial(_fit_outcome, inputs, number) for number in range(len(model.portfolio.trained))]
-        posterior = combine([succeeded(wait()) for wait in pool.submit_all(calls)])
-    else:
-        posterior = fit_posterior(model.portfolio, seed=model.seed)
+    outcomes = range(len(_model(inputs).portfolio.trained))
+    posterior = combine(share_out([partial(_fit_outcome, inputs, number) for number in outcomes]))
     names = posterior.draws["parameter"]
     effects = names.isin([name for name in names.unique() if name.startswith(EFFECT)])
     return {

@@ -1,8 +1,9 @@
 """The warehouse as a Dagster resource: what the assets of one run share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -12,7 +13,7 @@ from rnnm_dagster.pipeline.instance import close_killed_runs, forget_old_runs
 from rnnm_dagster.pipeline.progress import Listener, Progress, RefreshResult
 from rnnm_dagster.pipeline.run_lock import run_lock
 from rnnm_dagster.pipeline.side_by_side import SideBySide
-from rnnm_dagster.pipeline.workers import ChildProcess, InProcess, Workers
+from rnnm_dagster.pipeline.workers import Call, ChildProcess, InProcess, Workers, succeeded
 from rnnm_dagster.warehouse.cache import Cache
 from rnnm_dagster.warehouse.faults import UncleanRefreshError, explain, explaining_full_disk
 
@@ -52,6 +53,16 @@ class Warehouse:
                 self._workers = (ChildProcess if self._after_kill else InProcess)(self.cache.files)
             self._held.callback(self._workers.close)
         return self._workers
+
+    def share_out(self, calls: Sequence[Call]) -> list[Any]:
+        """The results of work for all campaigns. It starts no helpers, but uses those that are running."""
+        if self.side_by_side.started:
+            waits = self.side_by_side.submit_all(calls)
+        elif self._workers and self._workers.remote:
+            waits = [self._workers.submit(call) for call in calls]
+        else:
+            return [call(self.cache.files) for call in calls]
+        return [succeeded(wait()) for wait in waits]
 
     def busy_marker(self, asset: str) -> Path:
         """Outlives the asset's work only if that got a process killed, perhaps by filling the memory."""

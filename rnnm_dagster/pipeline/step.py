@@ -72,6 +72,10 @@ class Step:
         """As they were when the campaigns were read, whatever has been edited since."""
         return Settings(**self.cache.state("raw_campaigns").facts["settings"])
 
+    @property
+    def workers(self) -> Workers:
+        return self.warehouse.workers(self.settings.dask_address)
+
     def state(self, dep: Asset) -> AssetState:
         return self.cache.state(self._declared(dep).name)
 
@@ -181,21 +185,17 @@ class Step:
         """Each job, with what waits for its result. Small ones come first if they run side by side."""
         small, together, here = [job for job in jobs if job.small], [], InProcess(self.cache.files)
         pool = self.warehouse.side_by_side
-        if small and isinstance(self._workers, InProcess) and pool.takes([job.size or 0 for job in small]):
+        if small and isinstance(self.workers, InProcess) and pool.takes([job.size or 0 for job in small]):
             waits = pool.submit_all([job.call for job in small])
             together = [(job._replace(forecast=None), wait) for job, wait in zip(small, waits, strict=True)]
             jobs = [job for job in jobs if not job.small]
-        return together + [(job, (here if job.here else self._workers).submit(job.call)) for job in jobs]
+        return together + [(job, (here if job.here else self.workers).submit(job.call)) for job in jobs]
 
     def _seconds(self, job: Job) -> float | None:
         """A trial in this process says nothing about a cluster, and must not get the process killed again."""
-        if not job.forecast or not isinstance(workers := self._workers, InProcess):
+        if not job.forecast or not isinstance(workers := self.workers, InProcess):
             return None
         return None if isinstance(seconds := workers.submit(job.forecast)(), Failed) else seconds
-
-    @property
-    def _workers(self) -> Workers:
-        return self.warehouse.workers(self.settings.dask_address)
 
     def _declared(self, dep: Asset) -> Asset:
         if dep not in self.asset.deps:

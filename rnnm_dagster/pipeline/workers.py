@@ -6,8 +6,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.warehouse.artifact_store import ArtifactStore
-from rnnm_dagster.warehouse.faults import ExplainedError, explain, is_disk_full
+from rnnm_dagster.warehouse.faults import explain, is_disk_full
 
 # A pure function of what is in the store. It adds its customer-level results there, and returns small ones.
 Call = Callable[[ArtifactStore], Any]
@@ -27,13 +28,19 @@ KILLED = Failed(
 def succeeded(result: Any) -> Any:
     """For a call that is no one campaign's, so that its failure is an error."""
     if isinstance(result, Failed):
-        raise ExplainedError(result.reason)
+        raise RnnmError(result.reason)
     return result
 
 
 class Workers(Protocol):
+    remote: bool = False
+
     def submit(self, call: Call) -> Callable[[], Any]:
         """May start the call at once. What it returns waits for the call's result, or a `Failed`."""
+
+    def everywhere(self, action: Callable[[], None]) -> None:
+        """Run it on each of a cluster's workers."""
+        return
 
     def close(self) -> None:
         return

@@ -137,4 +137,4 @@ def _thinned(history: pd.DataFrame) -> pd.DataFrame:
 def _values(column: pd.Series) -> list[Any]:
     if column.dtype.kind in "fiu":
         return column.to_numpy(float, na_value=math.nan).tolist()
-    return column.astype(object).where(column.notna(), None).tolist()
+    return [None if missing else value for value, missing in zip(column.tolist(), column.isna(), strict=True)]

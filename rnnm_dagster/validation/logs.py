@@ -20,9 +20,6 @@ class _InMemory(dict[str, Any]):
     def put(self, name: str, value: Any) -> None:
         self[name] = value
 
-    def names(self) -> set[str]:
-        return set(self)
-
 
 class Inspected(NamedTuple):
     """`fields` are those of the campaign's report. There is no summary while there is nobody to compare."""

@@ -28,6 +28,9 @@ class ArtifactStore:
         self._held = 0
         self._lock = threading.Lock()
 
+    def __contains__(self, name: str) -> bool:
+        return (self.folder / name).exists()
+
     def put(self, name: str, value: Any) -> None:
         """Store a value whole or not at all."""
         draft = self.folder / f"draft.{uuid.uuid4().hex}"
@@ -64,8 +67,7 @@ class ArtifactStore:
 
     def size(self, name: str) -> int | None:
         """In bytes, if the file is there."""
-        path = self.folder / name
-        return path.stat().st_size if path.is_file() else None
+        return (self.folder / name).stat().st_size if name in self else None
 
     def keep_only(self, keys: Collection[str]) -> None:
         for name in self.names():

@@ -13,6 +13,7 @@ from rnnm_dagster.messages import HIDDEN
 
 # DuckDB, Arrow and SQLite pass on the system's words, not its error number.
 _NO_ROOM = ("No space left on device", "Disk quota exceeded", "File too large", "database or disk is full")
+_HOW_TO_SEE = " `rnnm validate` shows what is hidden."
 
 
 class RefreshError(RnnmError):
@@ -23,20 +24,16 @@ class DamagedFileError(RnnmError):
     """A stored customer-level file cannot be read back."""
 
 
-class ExplainedError(RnnmError):
-    """An error, perhaps in another process, that `explain` has already put in words."""
-
-
 class UncleanRefreshError(RnnmError):
     """The results are published, but something in them failed."""
 
 
 def explain(error: Exception) -> str:
     """Only our own messages are passed on: a library's might quote a customer's row or a password."""
-    if isinstance(error, ExplainedError):
-        return str(error)
     if isinstance(error, RnnmError):
-        return str(error) + (" `rnnm validate` shows what is hidden." if HIDDEN in str(error) else "")
+        # A reason may come through here twice, as when it is a worker's or that of all the logs' campaigns.
+        text = str(error)
+        return text + _HOW_TO_SEE if HIDDEN in text and _HOW_TO_SEE not in text else text
     if isinstance(error, MemoryError):
         return (
             "There was not enough memory. Close other programs, or use fewer covariates or a larger machine."

@@ -56,9 +56,6 @@ def thanks(events, first=70, last=120, share=0.3, seed=2):
 class Memory(dict):
     put, get = dict.__setitem__, dict.__getitem__
 
-    def names(self):
-        return set(self)
-
 
 @dataclass
 class Shop:

@@ -59,10 +59,12 @@ class Site:
         self.home.config.write_text(yaml.safe_dump(config | sections), encoding="utf-8")
 
     def refresh(self, recorded=False, **keys):
-        """Writing a run's events to disk takes most of a small refresh, so only a `recorded` one does."""
+        """Storing a run's events takes much of a small refresh, so only a `recorded` one does."""
         if recorded:
             return launch.refresh(self.home, **keys)
-        with patch.object(launch, "open_instance", lambda home: dg.DagsterInstance.ephemeral()):
+        instance = dg.DagsterInstance.ephemeral()
+        instance.event_log_storage.store_event = lambda event: None
+        with patch.object(launch, "open_instance", lambda home: instance):
             return launch.refresh(self.home, **keys)
 
     def results(self):

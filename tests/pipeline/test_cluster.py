@@ -1,4 +1,4 @@
-"""Scoring and matching on a real Dask scheduler, with two worker processes on loopback."""
+"""Campaigns' work on a real Dask scheduler, with two worker processes on loopback."""
 
 import os
 import signal
@@ -7,9 +7,12 @@ import socket
 import distributed
 import pandas as pd
 import pytest
+import yaml
 
-from rnnm_dagster.pipeline import cluster
+from rnnm_dagster.calibration import posterior
+from rnnm_dagster.pipeline import cluster, log_tasks
 from rnnm_dagster.warehouse import archive
+from tests.pipeline.test_logs import ORDERS, deliver, section
 
 SETTINGS = {"projections": 24}
 
@@ -45,6 +48,43 @@ def test_workers_do_all_the_work_on_customers_and_give_the_local_results(plain, 
     outcome = plain.refresh()
     assert outcome.success and outcome.recomputed["raw_campaigns"] == ["autumn", "spring"], outcome
     assert_same(plain, local)
+
+
+@pytest.mark.system
+def test_workers_fit_the_bias_model_too(calibrated, dask, monkeypatch):
+    expected, config = calibrated.results(), yaml.safe_load(calibrated.home.config.read_text())
+    config["settings"]["dask_address"] = dask.scheduler_address
+    calibrated.home.config.write_text(yaml.safe_dump(config))
+    calibrated.home.warehouse.unlink()
+    monkeypatch.setattr(posterior, "fit_outcome", None)
+    assert calibrated.refresh().success
+    assert_same(calibrated, expected)
+
+
+@pytest.mark.system
+def test_workers_read_logs_and_build_their_campaigns_and_their_errors_quote_no_value(
+    empty, tmp_path, dask, monkeypatch
+):
+    logs = section(deliver(empty, 200))
+    empty.configure(settings=SETTINGS, logs=logs, campaigns=[], defaults={"conversion": None})
+    local = empty.copy(tmp_path / "local")
+    assert local.refresh().success
+    monkeypatch.setattr(archive, "dump", None)
+    monkeypatch.setattr(log_tasks, "load_records", None)
+    settings = SETTINGS | {"dask_address": dask.scheduler_address}
+    empty.configure(settings=settings, logs=logs, campaigns=[], defaults={"conversion": None})
+    assert (outcome := empty.refresh()).success, outcome
+    assert_same(empty, local.results())
+    with distributed.Client(dask, set_as_default=False) as client:
+        assert not any(client.run(lambda: len(log_tasks._loaded)).values())
+        deliver(
+            empty,
+            200,
+            ORDERS.assign(amount=ORDERS["amount"].astype(str).mask(ORDERS.index == 5, "Jo Bloggs")),
+        )
+        (reason,) = set(empty.refresh().failed.values())
+        assert '"amount"' in reason and reason.count("rnnm validate") == 1
+        assert "Bloggs" not in reason + str(client.get_worker_logs())
 
 
 @pytest.mark.system

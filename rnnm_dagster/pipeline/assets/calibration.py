@@ -102,7 +102,7 @@ def model_of(step: Step) -> str:
 
 @asset(deps=[discrepancy], version=3)
 def bias_posterior(step: Step) -> None:
-    step.derive(partial(portfolio.fit, step.warehouse.side_by_side), model_of(step))
+    step.derive(partial(portfolio.fit, step.warehouse.share_out), model_of(step))
 
 
 @asset(deps=[bias_posterior])
