@@ -1,7 +1,7 @@
 """Trying the estimators on a user's own campaign, in a copy of it where the true effect is zero."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,9 @@ import pandas as pd
 from .api import estimate, estimate_customers
 from .customers import Customers
 from .errors import InputError
-from .inputs.loading import customers_from_frame
+from .inputs.loading import Frame, customers_from_frame
 from .matching.options import METHODS, Options
+from .matching.result import Estimate
 
 _OUTCOME, _TREATED = "(outcome)", "(pseudo-treated)"
 
@@ -28,7 +29,7 @@ def _populations(customers: Customers) -> list[np.ndarray]:
 
 
 def pseudo_treated(
-    frame: pd.DataFrame,
+    frame: Frame,
     *,
     treatment: str,
     outcome: str,
@@ -74,7 +75,7 @@ def pseudo_treated(
         drawn = table.iloc[rows].assign(**{_TREATED: np.repeat([False, True], size // 2)})
         for label, options in settings.items():
             try:
-                found = estimate(drawn, **columns, **options)
+                found = cast(Estimate, estimate(drawn, **columns, **options))
                 results.append((label, found.att, found.att**2, float(found.ci_low <= 0 <= found.ci_high), 0))
             except InputError:
                 results.append((label, np.nan, np.nan, np.nan, 1))

@@ -1,4 +1,4 @@
-"""`correct_bias`: every step of the calibration in one call."""
+"""Every step of the calibration in one call, and its result."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -38,6 +38,7 @@ class Correction:
     lift: see `corrected_lift`. discrepancy: see `discrepancy_table`.
     draws, parameters, diagnostics: see `Posterior`.
     leave_one_out, accuracy, prior_predictive, sensitivity, checks: see `CorrectionValidation`.
+    economics, overlap: what `.money()` uses unless told otherwise, when the campaigns came from `estimate`.
     """
 
     lift: pd.DataFrame
@@ -53,6 +54,8 @@ class Correction:
     portfolio: Portfolio
     seed: int
     groups: pd.DataFrame
+    economics: pd.DataFrame | None = None
+    overlap: float | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """The lifts beside the estimates that they were made from. A holdout that is not used is left out."""
@@ -74,12 +77,16 @@ class Correction:
             raise InputError(f'"{outcome}" is not one of the outcomes in this correction.')
         return plot_correction(self.to_frame()[chosen])
 
-    def money(self, economics: pd.DataFrame, *, overlap: float | None = None) -> Money:
+    def money(self, economics: pd.DataFrame | None = None, *, overlap: float | None = None) -> Money:
         """What the lifts are worth; see `value_campaigns`. Needs outcome and n_treated columns."""
         if "outcome" not in self.lift:
             raise InputError(
                 'Money needs to know which outcome is which. Give campaigns an "outcome" column.'
             )
+        economics = self.economics if economics is None else economics
+        if economics is None:
+            raise InputError("Give money() a frame with each campaign's cost, revenue and margin.")
+        overlap = self.overlap if overlap is None else overlap
         return value_campaigns(
             self.portfolio, self.draws, economics, overlap=overlap, groups=self.groups, seed=self.seed
         )
@@ -127,34 +134,19 @@ class Correction:
         return notes[:SHOWN_ROWS]
 
 
-def correct_bias(
+def correct_summaries(
     campaigns: pd.DataFrame,
     *,
     attributes: Sequence[str] = (),
     scale: str = "relative",
     priors: Mapping[str, float] | None = None,
     seed: int = 0,
+    correlations: pd.DataFrame | None = None,
 ) -> Correction:
-    """Learn the bias of observational estimates from the campaigns that have a holdout, and correct them all.
-
-    campaigns has a row per campaign (and per `outcome`, if it has that column):
-        campaign, obs_att, obs_se, treated_mean (which the additive scale can do without);
-        holdout_att, holdout_se: empty without a holdout; holdout_cov: their covariance with obs_att.
-    and optionally:
-        randomised: True for an experiment, whose lift is holdout_att if given and obs_att if not;
-        withheld: why the observational estimate is not to be used;
-        holdout_fault: why the holdout, or the randomisation, is not to be used at all;
-        holdout_mismatch: why a sound holdout measures something else than obs_att, and so must not train;
-        n_treated, n_control, outcome_sd: for `.money()` and `.plan()`;
-        n_holdout (customers of a holdout that is not used), n_dropped (exposed with no match),
-            holdout_of_audience (it is drawn from the exposed alone), largest_holdout_share: for `.plan()`;
-        naive_att or control_mean (of all controls), triggered, date: the bias learns from these.
-    attributes: columns of numbers or categories on which the bias may depend.
-    scale: `relative` (to the matched baseline), `additive` or `log`.
-    priors: any of mean_sd, attribute_sd and spread_sd; in the outcome's unit on the additive scale.
-        With any of them the effects are not pooled, and the bias depends on `attributes` alone.
-    """
-    portfolio = prepare_portfolio(campaigns, attributes=attributes, scale=scale, priors=priors)
+    """`correct_bias` for a frame of summaries. `correlations` are those of `prepare_portfolio`."""
+    portfolio = prepare_portfolio(
+        campaigns, attributes=attributes, scale=scale, priors=priors, correlations=correlations
+    )
     if portfolio.rows.empty:
         raise InputError("campaigns has no rows. Give it a row per campaign.")
     posterior = fit_posterior(portfolio, seed=seed)

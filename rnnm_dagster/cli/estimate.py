@@ -17,6 +17,10 @@ def _column(text: str, metavar: str = "COL") -> Any:
     return typer.Option(help=text, metavar=metavar, rich_help_panel="Columns")
 
 
+def _experiment(text: str, metavar: str | None, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Experiment")
+
+
 def _estimator(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Estimator")
 
@@ -28,7 +32,7 @@ def _spelling(text: str, metavar: str) -> Any:
 def estimate(
     file: Annotated[Path, typer.Argument(help="CSV, TSV, Parquet or xlsx, with a row per customer.")],
     treatment: Annotated[str, _column("Who was exposed.")],
-    outcome: Annotated[str, _column("What was measured afterwards.")],
+    outcome: Annotated[list[str], _column("What was measured afterwards. Repeat it for several.")],
     covariates: Annotated[
         list[str] | None, _column("What was known before: names or patterns.", "A,B")
     ] = None,
@@ -36,12 +40,19 @@ def estimate(
     control: Annotated[str | None, _column("The controls' value. Other arms are left out.", "VALUE")] = None,
     exclude: Annotated[list[str] | None, _column("What a pattern must not take.", "A,B")] = None,
     id: Annotated[str | None, _column("The customer id, checked for duplicates.")] = None,
-    holdout: Annotated[str | None, _column("Who was withheld at random, to leave out.")] = None,
     cluster: Annotated[str | None, _column("The household or store, for clustered errors.")] = None,
     exact: Annotated[list[str] | None, _column("Where a match must agree exactly.", "A,B")] = None,
     segments: Annotated[list[str] | None, _column("Also break the effect down by these.", "A,B")] = None,
     placebo: Annotated[str | None, _column("An outcome measured before the campaign.")] = None,
-    randomised: Annotated[bool, _estimator("Chance alone decided who was exposed.", "--randomised")] = False,
+    holdout: Annotated[str | None, _experiment("Who was withheld at random.", "COL")] = None,
+    holdout_label: Annotated[str | None, _experiment("Their value, unless 0/1 or yes/no.", "VALUE")] = None,
+    holdout_share: Annotated[float | None, _experiment("The share meant to be withheld.", "SHARE")] = None,
+    holdout_scope: Annotated[str | None, _experiment("campaign or global.", "SCOPE")] = None,
+    ghost: Annotated[str | None, _experiment("Which of them would have been exposed.", "COL")] = None,
+    randomised: Annotated[bool, _experiment("Chance alone decided.", None, "--randomised")] = False,
+    control_is_offer: Annotated[
+        bool, _experiment("The controls got another offer.", None, "--control-is-offer")
+    ] = False,
     method: Annotated[str | None, _estimator("guided unless set; rnnm is the published one.")] = None,
     projections: Annotated[int | None, _estimator("Random projections: 50 unless set.")] = None,
     seed: Annotated[int | None, _estimator("Seed of the projections and folds: 0 unless set.")] = None,
@@ -58,21 +69,25 @@ def estimate(
     as_json: AsJson = False,
 ) -> None:
     """Estimate one campaign's effect on the exposed, straight from a file."""
-    from rnnm_dagster.api import estimate_customers
+    from rnnm_dagster.api import estimate_campaign
     from rnnm_dagster.cli.progress import steps
     from rnnm_dagster.inputs.discovery import campaign_for_file
-    from rnnm_dagster.inputs.loading import load_customers
 
     campaign = campaign_for_file(
         file,
         treatment=treatment,
-        outcomes=[outcome],
+        outcomes=outcome,
         covariates=_names(covariates),
         treated=treated,
         control=control,
         exclude=_names(exclude),
         id=id,
         holdout=holdout,
+        holdout_label=holdout_label,
+        holdout_share=holdout_share,
+        holdout_scope=holdout_scope,
+        ghost=ghost,
+        control_is_offer=control_is_offer,
         cluster=cluster,
         exact=_names(exact),
         segments=_names(segments),
@@ -92,25 +107,33 @@ def estimate(
         sheet=sheet,
         types={name: kind for name, _, kind in (pair.rpartition("=") for pair in _names(types))},
     )
-    with steps("Reading") as tracker:
-        loaded = load_customers(campaign)
-        for remark in loaded.notes:
+
+    def read(notes: tuple[str, ...]) -> None:
+        for remark in notes:
             note(remark)
         tracker.show("Scoring")
-        (result,) = estimate_customers(
-            loaded.customers,
-            campaign.options,
+
+    with steps("Reading") as tracker:
+        found = estimate_campaign(
+            campaign,
+            note,
             progress=lambda done, total: tracker.show("Matching", done, total),
             forecast=lambda seconds: tracker.predict(campaign.name, seconds),
-        ).values()
+            on_read=read,
+        )
     if as_json:
-        (headline,) = result.to_frame().to_dict("records")
-        details = {
-            name: getattr(result, name) for name in ("describes", "checks", "segments", "projection_atts")
-        }
-        show_json(headline | {"left_out": loaded.customers.left_out} | details)
-    else:
-        _show(result, loaded.customers.randomised)
+        records = {name: _record(result) for name, result in found.items()}
+        show_json(records if len(outcome) > 1 else records.popitem()[1])
+        return
+    for result in found.values():
+        _show(result)
+
+
+def _record(result: "Estimate") -> dict[str, Any]:
+    (headline,) = result.to_frame().to_dict("records")
+    details = ("describes", "checks", "segments", "projection_atts", "experiment")
+    left_out = result.origin.customers.left_out if result.origin else 0
+    return headline | {"left_out": left_out} | {name: getattr(result, name) for name in details}
 
 
 def _names(lists: list[str] | None) -> list[str]:
@@ -118,11 +141,13 @@ def _names(lists: list[str] | None) -> list[str]:
     return [name for row in csv.reader(lists or (), skipinitialspace=True) for name in row if name]
 
 
-def _show(result: "Estimate", randomised: bool) -> None:
+def _show(result: "Estimate") -> None:
     rows = [
         (result.method, f"{result.att:+.4g}", f"{result.se:.3g}", _interval(result)),
         ("raw difference", f"{result.naive_att:+.4g}"),
     ]
+    if (held := result.experiment) and not held.fault:
+        rows.insert(1, (f"experiment ({held.design})", f"{held.att:+.4g}", f"{held.se:.3g}", _interval(held)))
     title = f"Effect on {result.outcome}, per exposed customer"
     show_table(title, ["", ">effect", ">standard error", ">95% interval"], rows)
     if len(result.segments):
@@ -131,20 +156,15 @@ def _show(result: "Estimate", randomised: bool) -> None:
             for row in result.segments.itertuples()
         ]
         show_table("By segment", ["segment", "level", ">exposed", ">effect", "95% interval"], rows)
-    rows = [
-        (
-            name.replace("_", " "),
-            "ok" if check.passed else "FAILED" if check.blocking else "warning",
-            check.verdict,
-        )
-        for name, check in result.checks.items()
-    ]
+    rows = [(name.replace("_", " "), state, verdict) for state, name, verdict in result.verdicts()]
     show_table("Checks", ["check", "result", "meaning"], rows)
     say(f"This describes {result.describes}, against {result.n_control:,} controls.")
+    if held and held.fault:
+        say(f"The experiment cannot be used. {held.fault}", "yellow")
     if result.withheld:
         say("The data cannot support this estimate: see the failed checks.", "bold red")
-    elif not randomised:
-        say("The interval covers sampling noise alone. Only a holdout can reveal hidden bias.")
+    elif not result.randomised:
+        say("Matching's interval covers sampling noise alone. Only a holdout reveals bias.")
 
 
 def _interval(row: Any) -> str:

@@ -8,28 +8,21 @@ import typer
 
 from rnnm_dagster.cli.arguments import AsJson, Force, HomeFolder
 from rnnm_dagster.cli.terminal import complain, figure, say, show_json, show_table
-from rnnm_dagster.errors import InputError, RnnmError
+from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from rnnm_dagster.published import Results
 
 
 def results(home_folder: HomeFolder = None, as_json: AsJson = False) -> None:
     """Show the published lifts."""
     from rnnm_dagster.cli.lifts import show_results
     from rnnm_dagster.messages import by_reason
-    from rnnm_dagster.report.lifts import lift_table
 
     tables = _published(Home.find(home_folder))
     if as_json:
-        show_json(
-            {
-                "lifts": lift_table(tables),
-                "money": tables["campaign_money"],
-                "status": tables["campaign_status"],
-            }
-        )
+        show_json({"lifts": tables.lifts, "money": tables.money, "status": tables.status})
         return
     show_results(tables)
     say(f"Refreshed {tables['refreshes']['refreshed_at'].max():%Y-%m-%d %H:%M} UTC.")
@@ -47,13 +40,14 @@ def report(
     force: Force = False,
 ) -> None:
     """Write the report, one HTML file that needs no network."""
+    from rnnm_dagster.report.export import make_room
     from rnnm_dagster.report.page import render_report
     from rnnm_dagster.warehouse.publish import write_report
 
     home = Home.find(home_folder)
     html = render_report(_published(home))
     if output:
-        _make_room(output, force).write_text(html, encoding="utf-8")
+        make_room(output, force).write_text(html, encoding="utf-8")
     else:
         write_report(home, html)
     path = (output or home.report).resolve()
@@ -116,8 +110,9 @@ def export(
 ) -> None:
     """Save the published results for a spreadsheet."""
     from rnnm_dagster.report.export import export as save
+    from rnnm_dagster.report.export import make_room
 
-    written = save(_published(Home.find(home_folder)), _make_room(path, force))
+    written = save(_published(Home.find(home_folder)), make_room(path, force))
     say(f"Wrote {written[0]}" if len(written) == 1 else f"Wrote {len(written)} files in {path}")
 
 
@@ -141,10 +136,11 @@ def audit(
         raise InputError(f"{path}: end the name with .csv or .parquet.")
     if not pairs and (outcome is not None or projection is not None):
         raise InputError("--outcome and --projection choose among pairs. Add --pairs, or leave them out.")
-    _make_room(path, force)
+    from rnnm_dagster.report.export import make_room, write_csv
+
+    make_room(path, force)
 
     from rnnm_dagster.pipeline import audit as stored
-    from rnnm_dagster.report.export import write_csv
 
     home = Home.find(home_folder)
     rows = stored.pairs(home, campaign, outcome, projection or 0) if pairs else stored.weights(home, campaign)
@@ -157,15 +153,7 @@ def audit(
     say(f"Wrote {len(rows):,} rows to {path}. It identifies customers, so only you may read it.")
 
 
-def _published(home: Home) -> "dict[str, pd.DataFrame]":
-    from rnnm_dagster.warehouse.results import read_results
+def _published(home: Home) -> "Results":
+    from rnnm_dagster.published import Results
 
-    return read_results(home)
-
-
-def _make_room(path: Path, force: bool) -> Path:
-    taken = any(path.iterdir()) if path.is_dir() else path.exists()
-    if taken and not force:
-        raise RnnmError(f"{path} already exists. Choose another name, or add --force to overwrite it.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+    return Results(home)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rnnm_dagster.cli.arguments import AsJson, HomeFolder
-from rnnm_dagster.cli.terminal import command_for, complain, say, show_json
+from rnnm_dagster.cli.terminal import command_for, complain, note, say, show_json
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.home import Home
 
@@ -34,11 +34,11 @@ def refresh(home_folder: HomeFolder = None, as_json: AsJson = False) -> None:
     outcome = _run(home)
 
     from rnnm_dagster.cli.lifts import show_results
-    from rnnm_dagster.report.lifts import lift_table
+    from rnnm_dagster.published import Results
     from rnnm_dagster.warehouse.results import read_results
 
     if as_json:
-        lifts = lift_table(read_results(home)) if outcome.published else []
+        lifts = Results(home).lifts if outcome.published else []
         show_json({"success": outcome.success, **vars(outcome), "lifts": lifts})
     elif outcome.published:
         tables = read_results(home)
@@ -106,12 +106,9 @@ def demo(
 
 def _run(home: Home) -> "RefreshResult":
     from rnnm_dagster.cli.progress import steps
-    from rnnm_dagster.config.schema import load_config
+    from rnnm_dagster.refreshing import run_refresh
 
-    # Before Dagster loads or makes a folder, so that a mistyped home or key costs nothing.
-    load_config(home)
     with steps("Starting") as tracker:
-        from rnnm_dagster.pipeline import launch
 
         def listen(event: "Progress") -> None:
             if event.campaign and event.seconds is not None:
@@ -121,13 +118,13 @@ def _run(home: Home) -> "RefreshResult":
             elif event.stage in ("corrected_lift", "report"):
                 tracker.show("Publishing")
 
-        return launch.refresh(home, progress=listen)
+        return run_refresh(home, listen, note)
 
 
 def _exit_if_failed(outcome: "RefreshResult") -> None:
-    for line in outcome.failures("{} failed: {}"):
+    from rnnm_dagster.refreshing import complaints
+
+    for line in complaints(outcome):
         complain(line)
-    for problem in filter(None, [*outcome.problems, outcome.error]):
-        complain(problem)
     if outcome.failed or not outcome.success:
         raise typer.Exit(1)

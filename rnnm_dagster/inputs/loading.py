@@ -1,21 +1,41 @@
 """A campaign's customers, from its source or from a frame in memory."""
 
-from collections.abc import Hashable, Iterable
-from typing import Any
+import datetime
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import pandas as pd
+import pyarrow as pa
 
-from rnnm_dagster.config.definition import Definition
-from rnnm_dagster.config.schema import validated
+from rnnm_dagster.config.definition import Defaults, Definition
+from rnnm_dagster.config.schema import Config, validated
+from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.customers import Customers
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.assembly.customers import Assembly, Loaded
 from rnnm_dagster.inputs.campaign import Campaign, HoldoutColumn
-from rnnm_dagster.inputs.parsing.cells import from_series
+from rnnm_dagster.inputs.parsing.cells import Cells, from_arrow, from_series
 from rnnm_dagster.inputs.parsing.table import Rows, SourceTable
-from rnnm_dagster.messages import did_you_mean, fold, quote
+from rnnm_dagster.matching.options import Options
+from rnnm_dagster.messages import InputProblems, did_you_mean, fold, quote
 
+
+@runtime_checkable
+class ArrowStream(Protocol):
+    """The Arrow PyCapsule interface, which Polars, pyarrow and DuckDB have."""
+
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
+
+
+Frame: TypeAlias = pd.DataFrame | ArrowStream
 Names = Hashable | Iterable[Hashable]
+
+_LISTS = ("outcomes", "covariates", "exclude", "exact", "segments")
+_LABELS = (
+    *("treatment", "treated", "control", "id", "cluster", "placebo"),
+    *("holdout", "holdout_label", "ghost", "conversion", "revenue"),
+)
 
 
 def load_customers(campaign: Campaign) -> Loaded:
@@ -56,44 +76,84 @@ def no_holdout_column(label: str, holdout: HoldoutColumn, hint: str) -> str:
     return f"{label} has no column {quote(holdout.name)} (holdout){others}.{hint} {advice}"
 
 
-def customers_from_frame(
-    frame: pd.DataFrame,
-    *,
-    treatment: Hashable,
-    outcomes: Names,
-    covariates: Names,
-    treated: object = None,
-    control: object = None,
-    id: Hashable | None = None,
-    cluster: Hashable | None = None,
-    exact: Names = (),
-    segments: Names = (),
-    placebo: Hashable | None = None,
-    **keys: Any,
-) -> Customers:
-    """Type and check a frame as a file would be. Numeric columns are not copied.
+def is_frame(value: object) -> bool:
+    """A lazy frame counts, so that it is told what to do."""
+    return isinstance(value, pd.DataFrame | ArrowStream) or hasattr(value, "collect")
 
-    Other keys of a campaign, such as `holdout`, `types` or `decimal`, are taken too.
-    """
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"The customers must be a pandas DataFrame, not a {type(frame).__name__}.")
-    single = {"treatment": treatment, "treated": treated, "control": control, "id": id}
-    single |= {"cluster": cluster, "placebo": placebo}
-    several = {"outcomes": outcomes, "covariates": covariates, "exact": exact, "segments": segments}
-    keys |= {key: str(value) for key, value in single.items() if value is not None}
-    keys |= {key: _names(value) for key, value in several.items()}
-    definition = validated(Definition, keys)
+
+def frame_table(frame: Frame) -> SourceTable:
+    """A frame, to be typed and checked as a file would be. A pandas frame's numbers are not copied."""
+    if isinstance(frame, pd.DataFrame):
+        names, count = list(frame.columns), len(frame)
+        columns, cells = [column for _, column in frame.items()], from_series
+    else:
+        table = _to_arrow(frame)
+        names, count = table.column_names, table.num_rows
+        columns, cells = table.columns, _from_arrow
+    rows = Rows(count, lambda position: cells(columns[position]), lambda row: f"position {row:,}")
+    return SourceTable("The frame", list(map(str, names)), lambda positions: rows)
+
+
+def _to_arrow(frame: object) -> pa.Table:
+    kind = type(frame).__name__
+    if not isinstance(frame, ArrowStream):
+        if is_frame(frame):
+            raise InputError(f"The frame is a {kind}, whose rows are not computed yet. Pass its .collect().")
+        raise InputError(
+            f"The frame must be a pandas, Polars or pyarrow table, or a DuckDB relation, not {kind}."
+        )
+    try:
+        return pa.table(frame)
+    except pa.ArrowInvalid as error:
+        raise InputError(f"The frame, a {kind}, cannot be read as a table of columns: {error}") from None
+
+
+def _from_arrow(series: pa.ChunkedArray) -> Cells:
+    # Polars keeps its categories as string views, which Arrow cannot take out of a dictionary.
+    if pa.types.is_dictionary(series.type) and pa.types.is_string_view(series.type.value_type):
+        series = series.cast(pa.dictionary(series.type.index_type, pa.large_string()))
+    return from_arrow(series)
+
+
+@dataclass(frozen=True)
+class _InMemory:
+    frame: Frame
+
+    def open(self, definition: Definition) -> SourceTable:
+        return frame_table(self.frame)
+
+
+def campaign_for_frame(
+    frame: Frame, keys: Mapping[str, Any], options: Options, name: str | None = None
+) -> Campaign:
+    """A frame as a campaign. The keys are an entry's, as Python values, and None leaves one unset."""
+    written = {key: _as_written(key, value) for key, value in keys.items() if value is not None}
+    config = Config(settings=Settings(projections=options.projections), defaults=validated(Defaults, written))
+    definition, _ = config.resolve()
     if not definition.outcomes or not (definition.covariates or definition.randomised):
         raise InputError("Name at least one outcome, and one covariate: a column known before the campaign.")
-    if definition.holdout and fold(definition.holdout) not in {fold(str(name)) for name in frame.columns}:
-        raise InputError(f"The frame has no column {quote(definition.holdout)} (holdout).")
-    series = [column for _, column in frame.items()]
-    rows = Rows(len(frame), lambda position: from_series(series[position]), lambda row: f"position {row:,}")
-    table = SourceTable("The frame", [str(name) for name in frame.columns], lambda positions: rows)
-    return Assembly(table, definition).finish().customers
+    if objections := list(config.objections(definition, options)):
+        raise InputProblems(*(text.replace(", here or in defaults", "") for text in objections))
+    name = "" if name is None else str(name)
+    holdout = HoldoutColumn(definition.holdout, [name]) if definition.holdout else None
+    return Campaign(name, definition, options, "The frame", _InMemory(frame), holdout_column=holdout)
+
+
+def customers_from_frame(frame: Frame, **keys: Any) -> Customers:
+    """Type and check a frame, given a campaign's keys."""
+    return load_customers(campaign_for_frame(frame, keys, Options())).customers
+
+
+def _as_written(key: str, value: Any) -> Any:
+    """As campaigns.yaml would have it: a frame's names and labels need not be text."""
+    if key in _LISTS:
+        return _names(value)
+    if key in ("types", "attributes") and isinstance(value, Mapping):
+        return {str(name): own for name, own in value.items()}
+    if key == "date" and isinstance(value, datetime.date):
+        return f"{value:%Y-%m-%d}"
+    return str(value) if key in _LABELS else value
 
 
 def _names(given: Names) -> tuple[str, ...]:
-    if given is None:
-        return ()
     return tuple(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))

@@ -62,3 +62,12 @@ def _write_workbook(tables: Mapping[str, pd.DataFrame], path: Path) -> Path:
             sheet.autofilter(0, 0, len(frame), frame.shape[1] - 1)
             sheet.set_column(0, frame.shape[1] - 1, 20)
     return path
+
+
+def make_room(path: Path, force: bool, option: str = "--force") -> Path:
+    """Refuse to overwrite unless forced, and create the folder."""
+    taken = any(path.iterdir()) if path.is_dir() else path.exists()
+    if taken and not force:
+        raise RnnmError(f"{path} already exists. Choose another name, or add {option} to overwrite it.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

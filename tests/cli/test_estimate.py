@@ -68,3 +68,14 @@ def test_bad_input_is_a_message_on_stderr(rnnm, spring, options, words):
     result = rnnm(*COMMAND, *options, "--json")
     assert (result.code, result.out) == (1, "")
     assert words in result.err
+
+
+def test_a_holdout_is_measured_and_checked_for_each_outcome(rnnm, tmp_path):
+    frame = simulate_campaign(customers=2000, base_rate=0.3, covariates=5, holdout_share=0.25).frame
+    frame["visited"] = np.random.default_rng(0).random(2000) < 0.1 + 0.6 * frame["exposed"]
+    frame.to_csv(tmp_path / "spring.csv", index=False)
+    command = (*COMMAND, "--holdout", "holdout", "--projections", 2, "--covariates")
+    found = rnnm(*command, "pre_*,visited", "--outcome", "revenue", "--json").json
+    assert 'may have changed "visited"' in found["revenue"]["withheld"]
+    assert found["converted"]["experiment"]["n_holdout"] == frame["holdout"].sum()
+    assert rnnm(*command, "pre_*").row("experiment")[1] == "(itt)"

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rnnm_dagster.api import estimate
-from rnnm_dagster.calibration.correction import correct_bias
+from rnnm_dagster.bias import correct_bias
 from rnnm_dagster.checks import Check, checks_frame
 from rnnm_dagster.simulation.campaign import simulate_campaign
 from rnnm_dagster.warehouse.tables.catalogue import PUBLISHED
