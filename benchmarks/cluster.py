@@ -84,10 +84,8 @@ def main() -> None:
     parser.add_argument(
         "--kind", choices=["wide", "demo", "logs"], default="wide", help="wide has 209 flags."
     )
-    parser.add_argument("--campaigns", type=int, default=8, help="The logs have their own.")
-    parser.add_argument(
-        "--rows", type=int, nargs="+", default=[100_000, 1_000_000], help="Customers in each."
-    )
+    parser.add_argument("--campaigns", type=int, default=3, help="The logs have their own.")
+    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 600_000], help="Customers in each.")
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
