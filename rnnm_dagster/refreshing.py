@@ -20,8 +20,6 @@ _WITH_KERNELS = {
 
 def run_refresh(home: Home, progress: Listener | None, say: Callable[[str], object]) -> RefreshResult:
     """`say` is told if kernels have to be compiled."""
-    # Before Dagster loads or makes a folder, so that a mistyped home or key costs nothing.
-    load_config(home)
     from rnnm_dagster.pipeline import launch
 
     listening = False
@@ -45,6 +43,8 @@ def run_refresh_aside(home: Home, progress: Listener | None) -> RefreshResult:
 
     An interrupt stops the run at its next piece of work, and is raised once the warehouse is free.
     """
+    # Before Dagster loads or makes a folder, so that a mistyped home or key costs nothing.
+    load_config(home)
     stopping = threading.Event()
 
     def listen(event: Progress) -> None:

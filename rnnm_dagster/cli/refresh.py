@@ -106,8 +106,11 @@ def demo(
 
 def _run(home: Home) -> "RefreshResult":
     from rnnm_dagster.cli.progress import steps
+    from rnnm_dagster.config.schema import load_config
     from rnnm_dagster.refreshing import run_refresh
 
+    # Before Dagster loads or makes a folder, so that a mistyped home or key costs nothing.
+    load_config(home)
     with steps("Starting") as tracker:
 
         def listen(event: "Progress") -> None:
