@@ -26,7 +26,7 @@ RETURNS = _ranged(
 )
 INCREMENTS = [*KEY, "evidence", "n_treated", *_ranged("incremental", "relative_lift")]
 CAMPAIGNS = ["campaign", "evidence", "cost", *RETURNS, "p_break_even", "verdict", "no_verdict"]
-_FLAGS = ["provisional", "pulled_forward", "from_logs", "per_send"]
+_FLAGS = ["provisional", "pulled_forward", "from_logs", "per_send", "stale"]
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,12 @@ class Money:
         `lost money` when the profit's interval excludes zero, `likely paid off` or `likely lost money`
         when 90% sure, else `too close to call`. With no margin there is no profit, p_break_even or
         verdict. A lift that is uncalibrated or `unlike_tested` has none of those, and no
-        break_even_margin. no_verdict says why: `unlike tested`, `pulled forward` or `provisional`.
+        break_even_margin. no_verdict says why: `stale`, `unlike tested`, `pulled forward` or `provisional`.
     totals: a row per measure (incremental_conversions, incremental_revenue, cost, profit, iroas,
         cost_per_conversion, break_even_margin) over the n_campaigns whose lift is an experiment or
         calibrated and that have what the measure needs: total, total_low, total_high, p_positive,
-        n_left_out and a note. The cost is that of the campaigns in iroas. Campaigns that are unlike the
-        tested, or whose lift was pulled forward, are left out.
+        n_left_out and a note. The cost is that of the campaigns in iroas. Campaigns that are stale or
+        unlike the tested, or whose lift was pulled forward, are left out.
     group_totals: the same for each level of each dimension, which is `quarter` or an attribute.
     """
 
@@ -71,8 +71,8 @@ def value_campaigns(
     economics: a row per campaign, with any of cost, conversion and revenue (which outcomes those are),
         margin and value_per_conversion (which gives revenue where no outcome does), and these flags:
         provisional (more of its sends are still to be measured), pulled_forward (its lift fell back after
-        the window), from_logs (its lift is net of other sends) and per_send (its conversion is yes or no
-        for each send).
+        the window), from_logs (its lift is net of other sends), per_send (its conversion is yes or no
+        for each send) and stale (its terms may be out of date, so its cost is taken as unknown).
     groups: from `groups_of`.
     overlap: the share of exposed customers who are in more than one campaign; None if unknown.
     """
@@ -108,7 +108,8 @@ def value_campaigns(
     _judge(table, terms, unlike)
 
     sums = {"conversions": sure_conversions, "revenue": sure_revenue, "profit": profit}
-    sums = {name: np.where(terms["pulled_forward"], np.nan, values) for name, values in sums.items()}
+    left_out = terms["pulled_forward"] | terms["stale"]
+    sums = {name: np.where(left_out, np.nan, values) for name, values in sums.items()}
     costs = {"cost": cost, "cost_of_revenue": np.where(np.isnan(sums["revenue"][0]), np.nan, cost)}
     ledger = Ledger(
         sums | {name: np.broadcast_to(values, profit.shape) for name, values in costs.items()},
@@ -124,6 +125,7 @@ def _judge(table: pd.DataFrame, terms: pd.DataFrame, unlike: np.ndarray) -> None
     """Adds verdict and no_verdict, and empties p_break_even where there is no verdict."""
     chance = table["p_break_even"]
     reasons = {
+        "stale": terms["stale"],
         "unlike tested": unlike,
         # A loss inside the window only grows when the lift falls back.
         "pulled forward": terms["pulled_forward"] & (1 - chance < LIKELY),
@@ -149,6 +151,7 @@ def _read_economics(economics: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame
     for column in ("cost", "margin", "value_per_conversion"):
         terms[column] = numbers(given, column)
         refuse(given, terms[column] < 0, f"{column} must not be negative.")
+    terms["cost"] = terms["cost"].mask(terms["stale"])
     refuse(given, terms["margin"] > 1, "margin is the share of revenue that is profit, so at most 1.")
     for column in ("conversion", "revenue"):
         unknown = terms[column].notna() & ~pd.MultiIndex.from_frame(terms[["campaign", column]]).isin(

@@ -29,8 +29,8 @@ _PER_SEND = "A yes/no outcome from the logs counts a buyer once for each send, s
 class Ledger:
     """draws: (draws, campaigns): conversions, revenue, profit, cost and cost_of_revenue; NaN if left out.
 
-    terms: a row per campaign, with the flags unlike_conversion, unlike_revenue, pulled_forward, from_logs and
-        per_send.
+    terms: a row per campaign, with the flags unlike_conversion, unlike_revenue, pulled_forward, stale,
+        from_logs and per_send.
     overlap: as in `value_campaigns`. correlated: the draws share the errors of shared customers.
     """
 
@@ -76,6 +76,7 @@ class Ledger:
             return int(self.terms[flag].to_numpy()[campaigns].sum())
 
         reasons = {
+            "stale": "whose result is stale",
             f"unlike_{role}": "unlike any that was tested",
             "pulled_forward": "whose lift fell back later",
         }

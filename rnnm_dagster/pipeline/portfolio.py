@@ -30,8 +30,6 @@ _COLUMNS = [
     *("holdout_att", "holdout_se", "holdout_cov", "holdout_fault", "holdout_mismatch"),
     *("treated_mean", "randomised", "outcome_sd", "attributes", "control_mean", "triggered", "date"),
 ]
-# In standard deviations of the lift.
-_NOTICEABLE = 0.2
 
 
 class Model(NamedTuple):
@@ -256,31 +254,24 @@ def value(
     from rnnm_dagster.calibration.money import value_campaigns
 
     model = _model(inputs)
-    outdated = _outdated(model, draws, published[published["stale"]])
+    stale = terms["campaign"].isin(published.loc[published["stale"], "campaign"])
     shared = overlaps["portfolio_shared"].max()
     money = value_campaigns(
         model.portfolio,
         draws,
-        terms[~terms["campaign"].isin(outdated)],
+        terms.assign(stale=stale),
         # Finding none says nothing about the campaigns that have no ids.
         overlap=shared if shared > 0 or len(overlaps) == len(terms) > 0 else None,
         groups=groups,
         seed=model.seed,
     )
-    totals, grouped = money.totals, money.group_totals
-    if outdated:
-        # Totals come from today's draws, so they would not agree with those campaigns' rows.
-        note = f"Failed campaigns whose lift predates today's bias model ({len(outdated):,}) are left out."
-        totals, grouped = (
-            rows.assign(note=[note if pd.isna(other) else f"{other} {note}" for other in rows["note"]])
-            for rows in (totals, grouped)
-        )
-        totals["n_left_out"] += len(outdated)
+    # What a stale campaign caused stays as it was published. What that is worth is no longer known.
+    caused = kept_money.filter(regex="^(campaign|evidence|incremental_)").assign(no_verdict="stale")
     return {
-        decisions.CAMPAIGN_MONEY: _with_kept(money.campaigns, kept_money),
+        decisions.CAMPAIGN_MONEY: _with_kept(money.campaigns, caused),
         decisions.INCREMENTS: _with_kept(money.increments, kept_increments),
-        decisions.PORTFOLIO_TOTALS: totals,
-        decisions.GROUP_TOTALS: grouped,
+        decisions.PORTFOLIO_TOTALS: money.totals,
+        decisions.GROUP_TOTALS: money.group_totals,
     }
 
 
@@ -292,14 +283,3 @@ def _with_kept(fresh: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:
     """The fresh rows, except that a failed campaign's last good ones stay exactly as they were."""
     rows = [*fresh[~fresh["campaign"].isin(kept["campaign"])].to_dict("records"), *kept.to_dict("records")]
     return pd.DataFrame(rows, columns=fresh.columns)
-
-
-def _outdated(model: Model, draws: pd.DataFrame, stale: pd.DataFrame) -> set[str]:
-    """The stale campaigns whose lift, which stays as it was, is no longer what the bias model would give."""
-    from rnnm_dagster.calibration.lift import corrected_lift
-
-    if stale.empty:
-        return set()
-    both = stale.merge(corrected_lift(model.portfolio, draws), on=_KEY, suffixes=("", "_now"))
-    moved = (both["lift"] - both["lift_now"]).abs() > _NOTICEABLE * both["lift_sd"]
-    return set(both.loc[moved | (both["evidence"] != both["evidence_now"]), "campaign"])

@@ -7,9 +7,14 @@ from rnnm_dagster.report import formatting
 
 TRUSTED = ("experiment", "calibrated")
 VERDICTS = ("lost money", "likely lost money", "too close to call", "likely paid off", "paid off")
-UNLIKE = "unlike tested"
+UNLIKE, STALE = "unlike tested", "stale"
 # By `campaign_money.no_verdict`: in a few words, and in full.
 HELD_BACK = {
+    STALE: (
+        "its result is stale",
+        "No verdict, and not in the totals: its refresh failed, so its data and its cost may have changed. "
+        "Mend the fault and refresh.",
+    ),
     UNLIKE: (
         "unlike any tested",
         "No verdict, and not in the totals: the holdouts cannot vouch for a campaign unlike any that was "

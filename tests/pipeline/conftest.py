@@ -15,6 +15,7 @@ from rnnm_dagster.home import Home
 from rnnm_dagster.pipeline import launch
 from rnnm_dagster.simulation.campaign import simulate_campaign
 from rnnm_dagster.warehouse.results import read_results
+from rnnm_dagster.warehouse.tables.catalogue import PUBLISHED
 
 DEFAULTS = {
     "id": "customer_id",
@@ -75,8 +76,9 @@ class Site:
             return connection.execute(query).fetchall()
 
     def rows_of(self, campaign):
-        """Everything published about a campaign, but for its status and history."""
-        moving = {"campaign_status", "lift_history", "lift_changes", "holdout_plan"}
+        """Everything published about a campaign, but for its status, its history and its money."""
+        moving = {"campaign_status", "holdout_plan", "campaign_money"}
+        moving |= {table.name for table in PUBLISHED if table.scope == "kept"}
         return {
             name: table[table["campaign"] == campaign]
             .drop(columns=["stale", "last_good_at"], errors="ignore")

@@ -89,10 +89,10 @@ def test_a_stale_lift_stays_when_the_model_moves(plain):
     )
     assert plain.refresh().published
     after, tables = plain.rows_of("autumn"), plain.results()
-    assert all(after[name] == before[name] for name in ("corrected_lift", "campaign_money", "increments"))
+    assert all(after[name] == before[name] for name in ("corrected_lift", "increments"))
     assert "breadth" in tables["model_checks"].set_index("name").loc["attributes", "verdict"]
     cost = tables["portfolio_totals"].set_index("measure").loc["cost"]
-    assert cost[["total", "n_campaigns", "n_left_out"]].tolist() == [500, 1, 1] and "Failed" in cost["note"]
+    assert cost[["total", "n_campaigns", "n_left_out"]].tolist() == [500, 1, 1] and "stale" in cost["note"]
 
 
 @pytest.mark.parametrize(

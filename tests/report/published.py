@@ -43,7 +43,7 @@ def publish(
     correction = correct_bias(rows.assign(date="2026-03-01"), priors={"spread_sd": 0.05})
     campaigns = pd.DataFrame({"campaign": names, "conversion": "converted", "revenue": "revenue"})
     campaigns = campaigns.assign(cost=cost, margin=margin)
-    money = correction.money(campaigns, overlap=0)
+    money = correction.money(campaigns.assign(stale=campaigns["campaign"].isin(stale)), overlap=0)
     status = pd.DataFrame({"campaign": [*names, *failed], "last_good_at": NOW - DAY})
     status["stale"] = status["campaign"].isin(stale)
     status["status"] = np.where(status["campaign"].isin([*stale, *failed]), "failed", "ok")

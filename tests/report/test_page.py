@@ -31,7 +31,7 @@ def edited(tables, name, where, **values):
 
 def test_the_first_screen_says_what_paid_off_and_by_how_much(mixed):
     html = render_report(mixed)
-    assert "4 of 9 campaigns paid off 3 lost money, 2 cannot be judged yet" in text(html)
+    assert "3 of 9 campaigns paid off 3 lost money, 3 cannot be judged yet" in text(html)
     # 3 points of 20,000 customers at $50 each, less a cost of $15,000.
     best = re.match(
         r"campaign_3 Paid off .* \+\$([\d,]+) .* Experiment \+([\d.]+) pts", row(html, "campaign_3")

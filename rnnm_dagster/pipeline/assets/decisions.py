@@ -44,7 +44,7 @@ def audience_overlap(step: Step) -> None:
         raw_campaigns,
         lift_curve,
     ],
-    version=2,
+    version=3,
 )
 def campaign_money(step: Step) -> None:
     kept = [status.kept_rows(step, campaign_status, table) for table in (step.asset.table, INCREMENTS)]
@@ -69,6 +69,7 @@ def campaign_money(step: Step) -> None:
 )
 def segment_lift(step: Step) -> None:
     levels, kept = step.last_good(segment_estimates), status.kept_rows(step, campaign_status)
+    kept = kept.drop(columns=kept.filter(regex="^(cost|profit|p_break_even|verdict)").columns)
     if levels.empty:
         step.derive(pd.DataFrame, kept)
         return

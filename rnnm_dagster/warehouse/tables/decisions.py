@@ -73,7 +73,7 @@ CAMPAIGN_MONEY = Table(
     "campaign_money",
     "campaign",
     "Whether each campaign paid off. Figures are medians of the draws. An uncalibrated lift, or a campaign "
-    "with no margin, gets no profit or verdict.",
+    "with no margin, gets no profit or verdict. A stale campaign has no cost either, and is in no total.",
     ("campaign",),
     (
         CAMPAIGN,
@@ -100,7 +100,8 @@ CAMPAIGN_MONEY = Table(
         ),
         text(
             "no_verdict",
-            "Why a verdict is held back: `unlike tested`, `pulled forward` or `provisional`.",
+            "Why a verdict is held back: `stale`, `unlike tested`, `pulled forward` or `provisional`.",
+            "corrected_lift.stale",
             "corrected_lift.unlike_tested",
             "lift_curve.att",
             "log_campaigns.maturity",

@@ -32,7 +32,9 @@ CAMPAIGN_STATUS = Table(
         text("status", "`ok` or `failed`.", "campaign_stages.input_hash"),
         text("reason", "Why it failed, and what to do."),
         text("stage", "The asset in which it failed."),
-        flag("stale", "It failed, and its rows in the other tables are those of its last good refresh."),
+        flag(
+            "stale", "It failed. Its lift is that of its last good refresh, and it has no profit or verdict."
+        ),
         moment("last_good_at", "When it last came through a refresh."),
     ),
 )
