@@ -5,8 +5,12 @@ for each. So a chart is plain data: `svg` draws it for the report and the Dagste
 """
 
 import math
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import Any, Literal, NamedTuple
 
 import pandas as pd
@@ -19,6 +23,7 @@ INK = "#1b2433"
 MUTED = "#5b6575"
 GRID = "#e4e7ec"
 Z95 = 1.959964
+_WORD = re.compile(r"[^\W\d_]+|\d+")
 
 
 class Style(NamedTuple):
@@ -53,12 +58,16 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class Axis:
-    """A range, and the labels along it. `low` is drawn at the left or at the bottom."""
+    """A range, and the labels along it. `low` is drawn at the left or at the bottom.
+
+    `names` has the whole text of each tick, where the ticks may be shortened.
+    """
 
     low: float
     high: float
     ticks: Sequence[tuple[float, str]] = ()
     label: str = ""
+    names: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -104,15 +113,34 @@ def lift_axis(values: Iterable[float], label: str, binary: bool) -> Axis:
 
 def name_axis(names: Iterable[object], longest: int = 26) -> Axis:
     """Row i is at y = i, with the first at the top."""
-    ticks = [(float(row), shorten(str(name), longest)) for row, name in enumerate(names)]
-    return Axis(max(len(ticks), 1) - 0.5, -0.5, ticks)
+    whole = [_printable(str(name)) for name in names]
+    labels = _distinct(whole, longest)
+    ticks = [(float(row), labels[name]) for row, name in enumerate(whole)]
+    return Axis(max(len(ticks), 1) - 0.5, -0.5, ticks, names=whole)
+
+
+def _distinct(names: Iterable[str], longest: int) -> dict[str, str]:
+    """A short label for each name. Those that would look the same keep the words that tell them apart."""
+    alike, labels = defaultdict(list), {}
+    for name in dict.fromkeys(names):
+        labels[name] = shorten(name, longest)
+        alike[labels[name]].append(name)
+    for group in alike.values():
+        words = {name: Counter(_WORD.findall(name)) for name in group}
+        shared = reduce(and_, words.values())
+        for name in group:
+            if own := shorten(" ".join(words[name] - shared), longest // 2):
+                labels[name] = f"{name[: longest - len(own) - 2]}…{own}…"
+    return labels
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else "".join(one if one.isprintable() else " " for one in text)
 
 
 def shorten(text: str, longest: int) -> str:
     """One printable line, cut in the middle, since names in a series tend to differ at the end."""
-    if not text.isprintable():
-        text = "".join(character if character.isprintable() else " " for character in text)
-    head = (longest - 1) // 2
+    text, head = _printable(text), (longest - 1) // 2
     return text if len(text) <= longest else f"{text[:head]}…{text[head + 1 - longest :]}"
 
 

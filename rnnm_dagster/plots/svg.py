@@ -1,12 +1,25 @@
 """Draws a chart as SVG text. Each layer is one path, which keeps a page of thousands of charts light."""
 
+from functools import lru_cache
 from html import escape
+from itertools import zip_longest
+from unicodedata import east_asian_width
 
 from rnnm_dagster.plots.chart import GRID, INK, MUTED, Chart, Layer, Style, shorten
 
 WIDTH = 380
 PLOT_HEIGHT = 160
-LETTER = 6.1  # a generous mean width at font size 11, since text cannot be measured here
+# Text cannot be measured here. These are widths at size 11 in DejaVu Sans, the widest of the usual fonts.
+LETTER, CAPITAL, FULL_WIDTH = 7.0, 8.7, 14.0
+WIDTHS = {
+    **dict.fromkeys(" .,:;'ijlI", 3.7),
+    **dict.fromkeys("frt-()/", 4.6),
+    **dict.fromkeys("csz_", 6.1),
+    **dict.fromkeys("w+−=<>#&~×", 9.3),
+    **dict.fromkeys("mMW%@…—œæŒÆ", 11.5),
+}
+TITLE_SCALE = 1.36  # bold, at size 13
+NAMES_SHARE = 0.5
 MARKERS = {
     "circle": "m-4 0a4 4 0 108 0 4 4 0 10-8 0",
     "ring": "m-3 0a3 3 0 106 0 3 3 0 10-6 0",
@@ -19,17 +32,19 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom
 def draw(chart: Chart, width: int = WIDTH) -> str:
     """The whole chart, valid both inside HTML and as a file."""
     legend, top = _legend(chart, width)
-    left = 10 + LETTER * max((len(text) for _, text in chart.y.ticks), default=0) + 22 * bool(chart.y.label)
+    room = min(max((_width(text) for _, text in chart.y.ticks), default=0), NAMES_SHARE * width)
+    left = 10 + room + 18 * bool(chart.y.label)
     bottom = top + max(chart.row_height * len(chart.y.ticks), PLOT_HEIGHT)
     box = (round(left), top, width - 14, bottom)
     height = bottom + 40
-    title = escape(shorten(chart.title, width // 7))
+    title = shorten(chart.title, width // 7)
+    fit = _squeeze(TITLE_SCALE * _width(title), width - 8)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
-        f'height="{height}" role="img" aria-label="{title}" font-family="system-ui,Arial,sans-serif" '
+        f'height="{height}" role="img" aria-label="{escape(title)}" font-family="system-ui,Arial,sans-serif" '
         f'font-size="11" fill="{MUTED}"><path d="M0 0H{width}V{height}H0" fill="#fff"/>'
-        f'<text x="4" y="15" font-size="13" font-weight="600" fill="{INK}">{title}</text>'
-        f"{legend}{_x_labels(chart, box, bottom + 15)}{_y_labels(chart, box)}{_marks(chart, box)}</svg>"
+        f'<text x="4" y="15" font-size="13" font-weight="600" fill="{INK}"{fit}>{escape(title)}</text>'
+        f"{legend}{_x_labels(chart, box, bottom + 15)}{_y_labels(chart, box, room)}{_marks(chart, box)}</svg>"
     )
 
 
@@ -53,12 +68,26 @@ def draw_key(style: Style) -> str:
     return f'<svg viewBox="0 0 12 12" width="12" height="12" aria-hidden="true">{marker}</svg>'
 
 
+@lru_cache(maxsize=4096)
+def _width(text: str) -> float:
+    return sum(
+        WIDTHS.get(one)
+        or (FULL_WIDTH if east_asian_width(one) in "WF" else CAPITAL if one.isupper() else LETTER)
+        for one in text
+    )
+
+
+def _squeeze(width: float, room: float) -> str:
+    """The attributes that keep a text within its room, whatever the reader's font."""
+    return f' textLength="{room:.0f}" lengthAdjust="spacingAndGlyphs"' if width > room else ""
+
+
 def _legend(chart: Chart, width: int) -> tuple[str, int]:
     """The legend, wrapped to the width, and where the plot can start below it."""
     parts, x, y = [], 4, 31
     for layer in chart.legend:
-        length = round(34 + 0.92 * LETTER * len(layer.label))
-        if x > 4 and x + length > width + 10:
+        length = round(24 + _width(layer.label))
+        if x > 4 and x + length > width + 7:
             x, y = 4, y + 15
         shapes = {"dots": f"M{x + 6} {y}{MARKERS[layer.style.marker]}", "area": f"M{x} {y - 4}h12v8h-12z"}
         parts.append(_path(layer.kind, layer.style, shapes.get(layer.kind, f"M{x} {y}h12")))
@@ -75,19 +104,22 @@ def _x_labels(chart: Chart, box: Box, y: float, caption: bool = True) -> str:
         for at, text in chart.x.ticks
     ]
     if caption:
-        label = shorten(chart.x.label, int(right / LETTER * 1.1))
-        centre = min((left + right) / 2, right + 10 - 0.45 * LETTER * len(label))
-        texts.append(f'<text x="{centre:.0f}" y="{y + 17}">{escape(label)}</text>')
+        label, room = chart.x.label, right + 8
+        centre = min((left + right) / 2, right + 12 - min(_width(label), room) / 2)
+        texts.append(
+            f'<text x="{centre:.0f}" y="{y + 17}"{_squeeze(_width(label), room)}>{escape(label)}</text>'
+        )
     return f'<g text-anchor="middle">{"".join(texts)}</g>'
 
 
-def _y_labels(chart: Chart, box: Box) -> str:
+def _y_labels(chart: Chart, box: Box, room: float) -> str:
     left, top, _, bottom = box
     scale = (bottom - top) / (chart.y.high - chart.y.low)
-    texts = [
-        f'<text x="{left - 6}" y="{bottom + 4 - (at - chart.y.low) * scale:.0f}">{escape(text)}</text>'
-        for at, text in chart.y.ticks
-    ]
+    texts = []
+    for (at, text), name in zip_longest(chart.y.ticks, chart.y.names):
+        place = f'x="{left - 6}" y="{bottom + 4 - (at - chart.y.low) * scale:.0f}"'
+        tooltip = f"<title>{escape(name)}</title>" if name and name != text else ""
+        texts.append(f"<text {place}{_squeeze(_width(text), room)}>{escape(text)}{tooltip}</text>")
     if chart.y.label:
         place = f'transform="translate(13 {(top + bottom) // 2})rotate(-90)" text-anchor="middle"'
         texts.append(f"<text {place}>{escape(chart.y.label)}</text>")

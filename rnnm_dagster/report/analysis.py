@@ -7,11 +7,14 @@ from typing import NamedTuple
 from rnnm_dagster.plots import estimate, model, portfolio
 from rnnm_dagster.plots.chart import Chart
 from rnnm_dagster.plots.curve import curve_chart
+from rnnm_dagster.report import advice
 from rnnm_dagster.report.results import Results, Row, columns
 from rnnm_dagster.report.segments import Segment, segments_of
 
 # Another campaign is named once the matched lift holds this share of its effect.
 _NOTABLE_GAP = 0.02
+# These checks describe the matched effect itself, so they say nothing where it is withheld.
+_OF_THE_EFFECT = ("hidden_confounding", "missed_pattern", "stability")
 
 
 class LaterSend(NamedTuple):
@@ -29,6 +32,8 @@ class OutcomeDetail(NamedTuple):
     charts: list[Chart]
     later: list[LaterSend]
     segments: list[Segment]
+    remedy: str | None
+    has_curve: bool
 
 
 class CampaignDetail(NamedTuple):
@@ -36,19 +41,42 @@ class CampaignDetail(NamedTuple):
     outcomes: list[OutcomeDetail]
     holdout_checks: list[Row]
     failed_checks: int
+    money: Row | None
+    no_verdict: advice.NoVerdict | None
+    break_even_return: float
+    extras: list[str]
 
 
 def campaign_detail(results: Results, status: Row) -> CampaignDetail:
     outcomes = [_outcome_detail(results, lift) for lift in results.lifts_of(status.campaign)]
     holdout_checks = results.rows("holdout_checks", campaign=status.campaign)
     checks = [*holdout_checks, *(check for outcome in outcomes for check in outcome.checks)]
-    return CampaignDetail(status, outcomes, holdout_checks, sum(not check.passed for check in checks))
+    money = advice.current_money(results, status)
+    return CampaignDetail(
+        status,
+        outcomes,
+        holdout_checks,
+        sum(not check.passed for check in checks),
+        money,
+        advice.why_no_verdict(results, status),
+        advice.break_even_return(results, money),
+        _extras(outcomes),
+    )
+
+
+def _extras(outcomes: list[OutcomeDetail]) -> list[str]:
+    """What only some campaigns have, named on the closed campaign so that it can be found."""
+    extras = ["Lift curve"] if any(outcome.has_curve for outcome in outcomes) else []
+    if segments := [segment for outcome in outcomes for segment in outcome.segments]:
+        extras.append("Profit by segment" if any(one.priced for one in segments) else "Lift by segment")
+    return extras
 
 
 def _outcome_detail(results: Results, lift: Row) -> OutcomeDetail:
     key = {"campaign": lift.campaign, "outcome": lift.outcome}
     matched, binary = results.row("median_att", **key), results.binary(lift.outcome)
-    charts, later = [], []
+    charts, later, curve = [], [], []
+    checks = sorted(results.rows("matching_checks", **key), key=attrgetter("passed"))
     if balance := results.rows("balance", **key):
         charts.append(estimate.balance_chart(columns(balance)))
     if overlap := results.rows("overlap", **key):
@@ -63,13 +91,15 @@ def _outcome_detail(results: Results, lift: Row) -> OutcomeDetail:
             charts.append(
                 estimate.projections_chart(atts, matched.att, matched.ci_low, matched.ci_high, binary=binary)
             )
+    else:
+        checks = [check for check in checks if check.name not in _OF_THE_EFFECT]
     segments = segments_of(results, lift)
     if measured := [row for segment in segments for row in segment.levels if row.basis]:
         charts.append(estimate.segments_chart(columns(measured), lift.lift, binary=binary))
     if lift.evidence != "withheld" and len(history := results.rows("lift_history", **key)) > 1:
         charts.append(estimate.history_chart(columns(history), binary=binary))
-    checks = sorted(results.rows("matching_checks", **key), key=attrgetter("passed"))
-    return OutcomeDetail(lift, matched, checks, charts, later, segments)
+    remedy = advice.remedy_by_check(checks) if lift.evidence == "withheld" else None
+    return OutcomeDetail(lift, matched, checks, charts, later, segments, remedy, bool(curve))
 
 
 def _later_sends(results: Results, lift: Row) -> list[LaterSend]:

@@ -1,12 +1,18 @@
 """Numbers and dates as a reader would write them."""
 
 import math
+import re
 from collections.abc import Iterable
 from datetime import datetime
 from statistics import median_low
 from typing import NamedTuple
 
 MISSING = "–"
+# Where a check's verdict gives a figure in the outcome's own unit.
+_RAW_FIGURE = re.compile(
+    r"(miss was |, against (?=\S+ with no correction)|bias of (?:about )?|for the ±)"
+    r"([+-]?\d+(?:\.\d+)?(?:e[+-]\d+)?)"
+)
 
 
 class Ranged(NamedTuple):
@@ -42,6 +48,18 @@ class Unit(NamedTuple):
     def exact(self, value: float) -> str:
         """A known amount: in whole units, or in hundredths if it is small and has any."""
         return self.text(value, 10 if value >= 100 or value == round(value) else 0.1)
+
+    def restate(self, verdict: str) -> str:
+        """A check knows no units, so it writes 0.00395 where the rest of the page has 0.395 pts."""
+
+        def written(match: re.Match[str]) -> str:
+            lead, figure = match.groups()
+            signed = figure[0] in "+-"
+            # A bias is given to two digits, and a miss to three.
+            precision = float(figure) if signed or lead.endswith("±") else None
+            return lead + self._replace(signed=signed).text(float(figure), precision)
+
+        return _RAW_FIGURE.sub(written, verdict)
 
     def ranged(self, value: float, low: float, high: float, finest: float = math.inf) -> Ranged:
         """A figure and its interval, with the digits that its width supports or that `finest` asks for."""

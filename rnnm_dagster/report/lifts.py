@@ -5,7 +5,10 @@ from collections.abc import Mapping
 import pandas as pd
 
 KEY = ["campaign", "outcome"]
-PAYOFF = ["verdict", "p_break_even", "break_even_margin", "break_even_margin_low", "break_even_margin_high"]
+PAYOFF = [
+    *("verdict", "p_break_even", "break_even_margin", "break_even_margin_low", "break_even_margin_high"),
+    *("cost", "profit", "profit_low", "profit_high", "no_verdict"),
+]
 
 
 def lift_table(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.chart import Chart, name_axis
 from rnnm_dagster.plots.forest import forest_axis, forest_layers
+from rnnm_dagster.report import advice
 from rnnm_dagster.report.formatting import common_precision
 from rnnm_dagster.report.payoff import VERDICTS, is_priced, lacks_margin
 from rnnm_dagster.report.results import Results, Row
@@ -18,6 +19,9 @@ class Line(NamedTuple):
     money: Row | None
     lift: Row | None
     forest: str
+    no_lift: str
+    no_verdict: advice.NoVerdict | None
+    break_even_return: float
 
 
 class Ranking(NamedTuple):
@@ -30,6 +34,7 @@ class Ranking(NamedTuple):
     has_uncalibrated: bool
     lift_precision: float
     return_precision: float
+    shared_break_even: float | None
 
 
 def rankings(results: Results) -> list[Ranking]:
@@ -49,10 +54,9 @@ def _ranking(results: Results, outcome: str, everyone: bool) -> Ranking:
                 title = ", ".join(f"{name} {unit.text(reading.value)}" for name, reading in shown.items())
                 chart = Chart(title, x, y, forest_layers([shown], x), FOREST_HEIGHT)
                 forest = svg.draw_row(chart, FOREST_WIDTH, FOREST_HEIGHT)
-            money = results.row("campaign_money", campaign=status.campaign)
-            priced = money if money and is_priced(money) else None
-            lines.append(Line(status, priced, lifts.get(status.campaign), forest))
-    lines.sort(key=_merit, reverse=True)
+            lines.append(_line(results, status, lifts.get(status.campaign), forest))
+    lines.sort(key=lambda line: (*_merit(line), line.status.campaign in results.due), reverse=True)
+    needed = {line.break_even_return for line in lines if line.money}
     return Ranking(
         outcome,
         lines,
@@ -63,6 +67,21 @@ def _ranking(results: Results, outcome: str, everyone: bool) -> Ranking:
         any(row.evidence == "uncalibrated" for row in lifts.values()),
         common_precision((row.lift_low, row.lift_high) for row in lifts.values()),
         common_precision((line.money.iroas_low, line.money.iroas_high) for line in lines if line.money),
+        needed.pop() if len(needed) == 1 and not any(map(math.isnan, needed)) else None,
+    )
+
+
+def _line(results: Results, status: Row, lift: Row | None, forest: str) -> Line:
+    money = advice.current_money(results, status)
+    priced = money if money and is_priced(money) else None
+    return Line(
+        status,
+        priced,
+        lift,
+        forest,
+        "" if forest else advice.why_no_lift(results, status, lift),
+        advice.why_no_verdict(results, status),
+        advice.break_even_return(results, priced),
     )
 
 

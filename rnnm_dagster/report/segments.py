@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
+from rnnm_dagster.report.advice import current_money
 from rnnm_dagster.report.results import Results, Row
 
 _SIGNIFICANT = 0.05
@@ -27,7 +28,7 @@ def segments_of(results: Results, lift: Row) -> list[Segment]:
             name,
             sorted(levels, key=lambda row: row.position),
             _finding(levels[0]),
-            math.isfinite(levels[0].profit),
+            math.isfinite(levels[0].profit) and not lift.stale,
         )
         for name, levels in sorted(found.items())
     ]
@@ -43,13 +44,13 @@ def _finding(row: Row) -> str:
     return f"The lift differs between its levels ({p_value}){caveat}."
 
 
-def losing_levels(results: Results, campaign: str) -> list[str]:
+def losing_levels(results: Results, status: Row) -> list[str]:
     """The levels that clearly lost money, in a campaign that as a whole did not."""
-    worth = results.row("campaign_money", campaign=campaign)
+    worth = current_money(results, status)
     if not worth or worth.verdict == "lost money":
         return []
     return [
         f"{row.segment}: {row.level}"
-        for row in results.rows("segment_lift", campaign=campaign, verdict="lost money")
+        for row in results.rows("segment_lift", campaign=status.campaign, verdict="lost money")
         if row.heterogeneity_p < _SIGNIFICANT
     ]

@@ -2,6 +2,8 @@ import re
 
 import pytest
 
+from rnnm_dagster.plots import svg
+from rnnm_dagster.plots.programme import programme_chart
 from rnnm_dagster.report.page import render_report
 from tests.report.published import HOSTILE, names, publish
 from tests.system.conftest import page  # noqa: F401
@@ -17,6 +19,15 @@ def single():
 @pytest.fixture(scope="module")
 def large():
     return publish(names(500), holdouts=40, refreshes=30)
+
+
+LONG = "2026 Spring loyalty REACTIVATION email, lapsed high-value customers, Northern region, wave "
+AWKWARD = ["Mother’s Day", "Été à Tromsø", "W" * 40, "夏のセール" * 8]
+
+
+@pytest.fixture(scope="module")
+def sixty():
+    return publish([*AWKWARD, *(f"{LONG}{n}" for n in range(12)), *names(44)], holdouts=8, label="M" * 30)
 
 
 @pytest.fixture
@@ -102,3 +113,67 @@ def test_paper_has_each_campaign_of_a_small_portfolio_but_not_of_a_large_one(sho
 
     assert pages(mixed) > 9
     assert 10 < pages(large) < 60
+
+
+def test_long_names_are_shown_whole_and_no_chart_cuts_a_label(show, sixty):
+    tab = show(sixty)
+    cut = "links => links.filter(a => a.scrollHeight > a.clientHeight + 1 && a.clientHeight).length"
+    assert tab.locator(".ranking:visible .name a").evaluate_all(cut) == 0
+    tab.locator(".campaign summary").first.click()
+    quarters = dict.fromkeys(("total", "campaigns_total", "campaigns_low", "campaigns_high"), (1,))
+    chart = programme_chart(quarters | {"quarter": ["2026Q4"], "total_low": [0], "total_high": [2]})
+    tab.locator(".charts").first.evaluate("(charts, more) => charts.innerHTML += more", svg.draw(chart))
+    outside = """charts => charts.flatMap(svg => [...svg.querySelectorAll('text')].filter(text => {
+        const [inner, outer] = [text, svg].map(one => one.getBoundingClientRect());
+        return inner.left < outer.left || inner.right > outer.right;
+    }).map(text => text.textContent))"""
+    assert tab.locator(".charts svg:visible").count() > 8
+    assert tab.locator(".charts svg:visible").evaluate_all(outside) == []
+
+
+def test_search_forgives_spelling_and_says_what_it_hides(show, sixty):
+    tab = show(sixty)
+    for typed, name in (("MOTHER'S", AWKWARD[0]), ("mothers day", AWKWARD[0]), ("ete a tromso", AWKWARD[1])):
+        tab.fill("#find", typed)
+        assert listed(tab) == [name]
+    tab.emulate_media(media="print")
+    assert tab.inner_text("main").startswith("Filtered by “ete a tromso”: 1 of 60 campaigns.")
+    tab.emulate_media(media="screen")
+    tab.fill("#find", "zebra")
+    assert "No campaign matches “zebra”" in tab.inner_text("#campaigns")
+    link = tab.locator("#next a").first
+    link.click()
+    assert tab.inner_text("details[open]:visible summary b") == link.inner_text()
+    assert 0 <= round(tab.locator("details[open]").bounding_box()["y"]) < 700
+    assert len(listed(tab)) == 60 and tab.locator(".filtered:visible").count() == 0
+
+
+def test_the_sort_outlives_a_change_of_outcome_and_the_heading_hides_no_focused_row(show, sixty):
+    tab = show(sixty)
+    for _ in range(2):
+        tab.get_by_role("button", name="Profit").click()
+    tab.get_by_role("button", name="revenue").first.click()
+    assert listed(tab) == sixty["campaign_money"].sort_values("profit")["campaign"].tolist()
+    covered = """() => {
+        const link = document.activeElement, box = link.getClientRects()[0];
+        return document.elementFromPoint(box.left + 2, box.top + 2) !== link;
+    }"""
+    for width in (1366, 390):
+        tab.set_viewport_size({"width": width, "height": 500})
+        tab.locator(".ranking:visible tbody a").nth(40).focus()
+        for _ in range(12):
+            tab.keyboard.press("Shift+Tab")
+            assert not tab.evaluate(covered)
+
+
+def test_a_phone_reaches_the_plan_and_the_worst_loss(show, mixed):
+    tab = show(mixed)
+    tab.set_viewport_size({"width": 390, "height": 844})
+    worst = tab.locator(".losers a").first
+    assert worst.inner_text() == mixed["campaign_money"].sort_values("profit")["campaign"].iloc[0]
+    assert worst.bounding_box()["y"] < 2 * 844
+    tab.get_by_role("button", name="revenue").first.click()
+    tab.get_by_role("link", name="The plan").click()
+    for label in ("Ranges narrow by", "Forgone"):
+        box = tab.locator(f'[data-outcome="0"] [data-label="{label}"]').first.bounding_box()
+        assert 0 < box["y"] < 300 and box["x"] + box["width"] <= 390

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from rnnm_dagster.plots import svg
-from rnnm_dagster.plots.chart import MATCHED, Axis, Chart, Layer, number_axis
+from rnnm_dagster.plots.chart import MATCHED, Axis, Chart, Layer, name_axis, number_axis
 from rnnm_dagster.plots.embed import markdown_image
 from rnnm_dagster.plots.estimate import balance_chart, projections_chart
 from rnnm_dagster.plots.figure import figure
@@ -37,6 +37,16 @@ def test_an_axis_holds_its_values_and_its_ticks_say_where_they_are(values):
     assert 2 <= len(axis.ticks) <= 7
     for at, text in axis.ticks:
         assert float(text.replace("−", "-").replace("bn", "e9")) == pytest.approx(at, rel=1e-9, abs=0)
+
+
+def test_long_names_get_labels_that_differ_and_a_tooltip():
+    long = [
+        f"2026 spring loyalty {a} reactivation email to the {b} lapsed customers" for a in "AB" for b in "XY"
+    ]
+    axis = name_axis(long)
+    assert len({text for _, text in axis.ticks if len(text) <= 26}) == 4
+    drawing = ElementTree.fromstring(svg.draw(Chart("", Axis(0, 1), axis, [])))
+    assert [title.text for title in drawing.findall(".//{*}title")] == long
 
 
 def test_both_drawings_put_a_point_where_the_axes_say():
