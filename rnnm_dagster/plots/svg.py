@@ -86,8 +86,8 @@ def _legend(chart: Chart, width: int) -> tuple[str, int]:
     """The legend, wrapped to the width, and where the plot can start below it."""
     parts, x, y = [], 4, 31
     for layer in chart.legend:
-        length = round(24 + _width(layer.label))
-        if x > 4 and x + length > width + 7:
+        length = round(27 + _width(layer.label))
+        if x > 4 and x + length > width + 10:
             x, y = 4, y + 15
         shapes = {"dots": f"M{x + 6} {y}{MARKERS[layer.style.marker]}", "area": f"M{x} {y - 4}h12v8h-12z"}
         parts.append(_path(layer.kind, layer.style, shapes.get(layer.kind, f"M{x} {y}h12")))

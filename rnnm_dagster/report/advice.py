@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from rnnm_dagster.report.payoff import HELD_BACK, TRUSTED
+from rnnm_dagster.report.payoff import HELD_BACK, STALE, TRUSTED
 from rnnm_dagster.report.results import Results, Row
 
 _HOLD_OUT = "Hold out a random share next time."
@@ -64,10 +64,7 @@ def current_money(results: Results, status: Row) -> Row | None:
 def why_no_verdict(results: Results, status: Row) -> NoVerdict | None:
     """None if it has a verdict, or no lift to judge."""
     if status.stale:
-        return NoVerdict(
-            "until it is fixed",
-            "The lifts and checks below are from its last good refresh. It has no verdict until it is fixed.",
-        )
+        return NoVerdict(*HELD_BACK[STALE])
     money = results.row("campaign_money", campaign=status.campaign)
     lifts = results.rows("lifts", campaign=status.campaign)
     if not money or money.verdict or all(lift.evidence == "withheld" for lift in lifts):

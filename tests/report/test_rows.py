@@ -31,7 +31,7 @@ def test_a_stale_campaign_claims_no_payoff_and_no_clean_checks(mixed):
     tables = edited(mixed, "campaign_money", "campaign == 'campaign_6'", verdict="paid off", profit=1e6)
     html = render_report(edited(tables, "matching_checks", "not passed", passed=True))
     assert ranked(html)[-2:] == [6, 5]
-    assert "No verdict until it is fixed" in row(html, "campaign_6")
+    assert "No verdict its result is stale" in row(html, "campaign_6")
     assert "All checks passed" in detail(html, "campaign_7")
     for shown in (row(html, "campaign_6"), detail(html, "campaign_6")):
         assert not re.search("Paid off|Profit|Cost|×|All checks passed|Loses money", shown)
@@ -55,7 +55,7 @@ def test_a_return_comes_with_the_return_that_breaks_even(part_priced, mixed):
     # 2 points of 20,000 customers at $50 each, for $9,091.
     for shown in (row(html, "campaign_2"), detail(html, "campaign_2")):
         assert "Lost money" in shown and re.search(r"2\.[12]\d?× .* breaks even at 2\.50×", shown)
-    assert "breaks even at 2.00×" in row(html, "campaign_3")
+    assert "breaks even at 2.00×" in detail(html, "campaign_3")
     assert "Return on spend breaks even at 1.00×" in part(render_report(mixed), 'class="ranking"', "</thead>")
 
 
