@@ -4,7 +4,7 @@ import copy
 import json
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import getitem
 from typing import Any, TypeVar
 
@@ -142,22 +142,35 @@ class Config(BaseModel):
 
 def load_config(home: Home) -> Config:
     """Read the home's campaigns.yaml. The error has every problem in it, each with its line."""
-    config, document = read_config(home)
+    return _loaded(_contents(home), home.config.name)
+
+
+# Each step of a refresh asks, and a thousand entries are slow to parse.
+@lru_cache(maxsize=1)
+def _loaded(data: bytes, name: str) -> Config:
+    config, document = _parsed(data, name)
     document.problems.stop_if_any()
     return config
 
 
 def read_config(home: Home) -> tuple[Config, Document]:
     """The entries that are sound, and the document with the problems of the others."""
+    return _parsed(_contents(home), home.config.name)
+
+
+def _contents(home: Home) -> bytes:
     try:
-        data = home.config.read_bytes()
+        return home.config.read_bytes()
     except FileNotFoundError:
         raise InputError(
             f"{home.config} does not exist. Start one with `rnnm init`, or set --home."
         ) from None
     except OSError as error:
         raise InputError(f"{home.config} cannot be read: {error.strerror}.") from None
-    document = parse(decode(data, home.config.name), home.config.name)
+
+
+def _parsed(data: bytes, name: str) -> tuple[Config, Document]:
+    document = parse(decode(data, name), name)
     content = document.content
     # Were an empty file taken as "no campaigns", one caught while being saved would remove them all.
     if not isinstance(content, dict) or not content:
