@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate, groupby
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -30,9 +30,14 @@ def open_batches(path: Path, request: Request, limit: int) -> list[SourceTable]:
         limits.refuse_above(
             limit, file.metadata.num_rows, "rows", request.label, "Leave out the oldest years"
         )
-        starts = _starts(file.metadata)
-        batches = groupby(range(file.num_row_groups), lambda group: starts[group] // _BATCH_ROWS)
-        return [_table(path, request, file, list(groups)) for _, groups in batches]
+        starts, batches = _starts(file.metadata), list[list[int]]()
+        advice = "Write it again with row groups of about a million rows"
+        for group, (first, stop) in enumerate(pairwise(starts)):
+            limits.refuse_above(limits.ROWS, stop - first, "rows in one row group", request.label, advice)
+            if not batches or stop - starts[batches[-1][0]] > _BATCH_ROWS:
+                batches.append([])
+            batches[-1].append(group)
+        return [_table(path, request, file, groups) for groups in batches]
 
 
 @contextmanager
