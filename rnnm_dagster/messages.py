@@ -12,6 +12,7 @@ Messages and notes get stored, logged and published, so by default they hide wha
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -60,6 +61,18 @@ def _is_hidden(value: object) -> bool:
 def fold(name: str) -> str:
     """A name without what people vary: case, padding, spaces for underscores, and how accents are stored."""
     return _GAPS.sub("_", unicodedata.normalize("NFKC", name).strip().strip("\u200b\ufeff").casefold())
+
+
+def label_key(label: str) -> str:
+    """`fold` for what is typed anew in each row, where a mark at the end is a slip."""
+    return fold(label).rstrip(".,;:。")
+
+
+def usual_spellings(labels: Iterable[str]) -> dict[str, str]:
+    """For each label, the commonest of those with its `label_key`."""
+    counts = Counter(labels)
+    usual = {label_key(label): label for label in sorted(counts, key=lambda label: (counts[label], label))}
+    return {label: usual[label_key(label)] for label in counts}
 
 
 def legible(name: str) -> str:

@@ -5,7 +5,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from rnnm_dagster.calibration.frames import numbers, refuse
+from rnnm_dagster.calibration.frames import labels, numbers, refuse
 from rnnm_dagster.errors import InputError
 
 MAX_TERMS = 1000
@@ -19,7 +19,7 @@ def read_attributes(rows: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
         refuse(rows, values.isna(), f'the attribute "{name}" is missing. Give it for every campaign.')
         numeric = values.astype(object).map(lambda value: isinstance(value, Real)).astype(bool)
         if isinstance(values.dtype, pd.CategoricalDtype) or not numeric.any():
-            typed[name] = values.astype(str)
+            typed[name] = labels(values)
             continue
         refuse(rows, ~numeric, f'the attribute "{name}" is text here and a number elsewhere. Use one kind.')
         typed[name] = numbers(rows.assign(attribute=values), "attribute")

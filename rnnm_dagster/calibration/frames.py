@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rnnm_dagster.errors import InputError
+from rnnm_dagster.messages import usual_spellings
 
 Floats = NDArray[np.float64]
 
@@ -28,6 +29,12 @@ def refuse(rows: pd.DataFrame, wrong: pd.Series, problem: str) -> None:
     outcome = f', outcome "{first["outcome"]}"' if first.get("outcome") else ""
     others = f" (and {wrong.sum() - 1:,} more)" if wrong.sum() > 1 else ""
     raise InputError(f'Campaign "{first["campaign"]}"{outcome}{others}: {problem}')
+
+
+def labels(values: pd.Series) -> pd.Series:
+    """As text, with each label spelt in one way. What is missing stays so."""
+    text = values.astype(str).where(values.notna())
+    return text.map(usual_spellings(text.dropna()))
 
 
 def numbers(rows: pd.DataFrame, column: str) -> pd.Series:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from rnnm_dagster.calibration.frames import stack
+from rnnm_dagster.calibration.frames import labels, stack
 
 GROUPS = ["campaign", "dimension", "level", "share"]
 QUARTER = "quarter"
@@ -38,7 +38,7 @@ def _levels(values: pd.Series) -> pd.Series:
     """As text, in the order in which they are shown."""
     values = values.infer_objects()
     if values.dtype.kind not in "fiu":
-        return values.astype(str).where(values.notna(), NOT_SET).sort_values(kind="stable")
+        return labels(values).astype(str).where(values.notna(), NOT_SET).sort_values(kind="stable")
     values = values.sort_values(kind="stable")
     if values.nunique() <= _FEW:
         return values.map("{:.12g}".format).where(values.notna(), NOT_SET)

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rnnm_dagster.calibration.campaigns import NUMBERS, REASONS, REQUIRED
+from rnnm_dagster.calibration.frames import KEY, labels
 from rnnm_dagster.config.definition import Spelling
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.assembly.roles import Header
@@ -46,11 +48,27 @@ def read_summaries(source: Any, attributes: Sequence[str], spelling: Spelling) -
     rows = pd.DataFrame(
         {name: _column(reader, name if name in known else "", position) for name, position in at.items()}
     )
+    for name in rows.columns.intersection(KEY):
+        reader.require(
+            at[name], rows[name].isna().to_numpy(), "Fill it in, or remove a row of units or totals"
+        )
+    if _ends_in_a_total(rows):
+        raise reader.error(
+            at["obs_att"], len(rows) - 1, "is the sum of the rows above. Remove the row of totals"
+        )
+    if "outcome" in rows:
+        rows["outcome"] = labels(rows["outcome"])
     if not exported:
         return rows
     # An export leaves out the figures of a lift that is withheld, whatever the cause.
     withheld = rows["withheld"].fillna(rows["reason"].where(rows["net_att"].isna()))
     return rows.assign(obs_att=rows["net_att"], obs_se=rows["net_se"], withheld=withheld)
+
+
+def _ends_in_a_total(rows: pd.DataFrame) -> bool:
+    """Of fewer than three rows, a campaign could be the sum by chance."""
+    figures = rows[["obs_att", "obs_se"]].to_numpy()
+    return len(rows) > 3 and np.allclose(figures[-1], np.nansum(figures[:-1], axis=0), rtol=0.01, atol=0)
 
 
 def _open(path: Path) -> SourceTable:

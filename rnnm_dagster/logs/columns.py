@@ -23,7 +23,7 @@ from rnnm_dagster.inputs.parsing.cells import (
     matches,
     to_numpy,
 )
-from rnnm_dagster.inputs.parsing.labels import read_labels
+from rnnm_dagster.inputs.parsing.labels import normalised, read_labels
 from rnnm_dagster.inputs.parsing.reader import Reader
 from rnnm_dagster.inputs.parsing.table import SourceTable
 from rnnm_dagster.messages import Problems
@@ -145,8 +145,8 @@ def _read_ids(cells: Cells) -> tuple[NDArray[np.int64], pa.Array | None, NDArray
 
 
 def _plain_digits(cells: Cells, text: Text) -> pa.Array:
-    """The different ids, with 7.0 as 7 and 1e+05 as 100000. Rounded ones would merge customers."""
-    values = pc.replace_substring_regex(text.values, r"^(\d+)\.0+$", r"\1")
+    """The different ids, with 7.0 and ７ as 7, and 1e+05 as 100000. Rounded ones would merge customers."""
+    values = pc.replace_substring_regex(normalised(text.values, "NFKC"), r"^(\d+)\.0+$", r"\1")
     if isinstance(cells, Text):
         short = matches(values, r"\d(\.\d+)?[eE]\+\d\d?")
         numbers = np.zeros(len(values))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,12 +12,13 @@ from numpy.typing import NDArray
 
 from rnnm_dagster import limits
 from rnnm_dagster.config.logs import Logs
+from rnnm_dagster.connections import connect
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.logs.columns import DAY, NEVER
 from rnnm_dagster.logs.coverage import Coverage, coverage
 from rnnm_dagster.logs.parts import CUSTOMERS, Files, Part
 from rnnm_dagster.matching.levels import RARE_BELOW
-from rnnm_dagster.messages import fold, quote
+from rnnm_dagster.messages import label_key, quote
 
 _MEMBERS = pa.schema(
     {"customer": pa.uint64(), "id": pa.int64(), "label": pa.string(), "known": pa.int64(), "log": pa.int64()}
@@ -182,7 +182,7 @@ def _customers(
                 yield from pa.table(columns, schema=_MEMBERS).to_batches()
 
     # In memory, with no folder to spill customers' rows into.
-    with duckdb.connect(config={"temp_directory": "", "autoinstall_known_extensions": False}) as connection:
+    with connect(temp_directory="") as connection:
         connection.register("members", pa.RecordBatchReader.from_batches(_MEMBERS, batches()))
         query = """SELECT customer, any_value(id) AS id, min(label) AS label, min(known) AS known,
             bit_or(log) AS logs FROM members GROUP BY customer ORDER BY customer"""
@@ -198,7 +198,7 @@ def _days(parts: Sequence[Part]) -> pd.DataFrame:
 def _campaigns(parts: Sequence[Part]) -> tuple[dict[str, dict[str, str]], str | None]:
     """Each campaign's commonest spelling and attributes, and a note on those too small to be named."""
     rows = pd.concat(part.campaigns for part in parts)
-    rows = rows.assign(key=rows["campaign"].map(fold))
+    rows = rows.assign(key=rows["campaign"].map(label_key))
     totals = rows[rows["attribute"] == ""].groupby(["key", "campaign"], as_index=False)["rows"].sum()
     sizes = totals.groupby("key")["rows"].sum()
     # A name that so few rows share may be a cell of a shifted row, and so a customer's own.

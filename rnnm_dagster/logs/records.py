@@ -24,7 +24,7 @@ from rnnm_dagster.logs.timeline import (
     sort_events,
 )
 from rnnm_dagster.matching.threads import pieces, thread_map
-from rnnm_dagster.messages import fold
+from rnnm_dagster.messages import label_key
 
 GLOBAL, UNKNOWN = -1, -2
 # With this share of rows told from the one before only by their amount, a log holds line items.
@@ -94,13 +94,13 @@ class Records:
 def load_records(logs: Logs, index: Index, definitions: Mapping[str, Definition], files: Files) -> Records:
     window_days = {name: one.window_days for name, one in definitions.items() if one.window_days}
     names, dropping, notes, events = list(index.campaigns), [], {}, {}
-    numbers = {fold(name): number for number, name in enumerate(names)}
+    numbers = {label_key(name): number for number, name in enumerate(names)}
     windows = np.array([*(window_days.get(name, logs.window_days) for name in names), logs.window_days]) * DAY
 
     def campaigns(rows: pd.DataFrame, unnamed: int, unknown: int) -> NDArray:
         if "campaign" not in rows:
             return np.full(len(rows), unnamed)
-        found = [numbers.get(fold(label), unknown) for label in rows["campaign"].cat.categories]
+        found = [numbers.get(label_key(label), unknown) for label in rows["campaign"].cat.categories]
         return np.array([*found, unnamed])[rows["campaign"].cat.codes]
 
     for name, log in logs.events.items():

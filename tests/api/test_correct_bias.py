@@ -57,6 +57,41 @@ def test_lifts_saved_again_by_a_european_spreadsheet(published, expected, tmp_pa
     assert_same(correct_bias(tmp_path / "lifts.csv").lift, expected)
 
 
+OWN = """\
+campaign,outcome,obs_att,obs_se,treated_mean,holdout_att,holdout_se,attributes
+spring,converted,0.012,0.001,0.052,0.003,0.002,"{""channel"": ""direct mail""}"
+summer,converted,0.020,0.001,0.080,0.004,0.003,"{""channel"": ""email""}"
+autumn,converted,0.009,0.001,0.039,0.002,0.002,"{""channel"": ""direct mail""}"
+gifts,converted,0.030,0.001,0.090,,,"{""channel"": ""direct mail""}"
+"""
+
+
+@pytest.mark.parametrize(
+    ("usual", "slip"),
+    [("direct mail", "direct\xa0mail"), ("direct mail", "Direct mail."), ("converted", "Converted")],
+)
+def test_a_label_that_is_spelt_otherwise_in_one_row_is_the_same_label(tmp_path, usual, slip):
+    (tmp_path / "clean.csv").write_text(OWN, encoding="utf-8")
+    (tmp_path / "typed.csv").write_text(OWN.replace(usual, slip, 1), encoding="utf-8")
+    clean, typed = correct_bias(tmp_path / "clean.csv"), correct_bias(tmp_path / "typed.csv")
+    assert_same(typed.lift, clean.lift)
+    pd.testing.assert_frame_equal(typed.groups, clean.groups)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("Total,converted,0.071,0.004,0.261,0.009,0.007,", '"obs_att" is the sum of the rows above'),
+        ("Total,,0.071,0.004,0.261,0.009,0.007,", '"outcome" has no value'),
+        (",,-,-,-,-,-,", '"campaign" has no value'),
+    ],
+)
+def test_a_row_of_totals_or_units_is_refused_with_its_line(tmp_path, row, message):
+    (tmp_path / "own.csv").write_text(f"{OWN}{row}\n", encoding="utf-8")
+    with pytest.raises(InputError, match=f"own.csv, line 6: {message}"):
+        correct_bias(tmp_path / "own.csv")
+
+
 def test_bad_campaigns(published, estimates, tmp_path):
     for campaigns, message in (
         (published.lifts.drop(columns="randomised"), "Export the lifts again"),

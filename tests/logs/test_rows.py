@@ -6,9 +6,12 @@ from contextlib import closing
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
 
+from rnnm_dagster import limits
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.formats import parquet
 from rnnm_dagster.logs.index import refuse_losses
@@ -58,6 +61,30 @@ def test_every_kind_of_source_gives_the_same_campaigns(shop, orders, sends, monk
         assert len(shop.records().index.parts["orders"]) > 1
     for name, rows in expected.items():
         same(shop.rows(name), rows)
+
+
+def test_only_a_row_group_that_is_too_long_by_itself_is_refused(shop, orders, clean, monkeypatch):
+    table = pa.Table.from_pandas(orders)
+    monkeypatch.setattr(parquet, "_BATCH_ROWS", 500)
+    monkeypatch.setattr(limits, "ROWS", len(orders) - 100)
+    with pytest.raises(InputError, match=r"orders\.parquet: .* in one row group\. Write it again"):
+        shop.records()
+    with pq.ParquetWriter(shop.root / "orders.parquet", table.schema) as writer:
+        writer.write_table(table[:200])
+        writer.write_table(table[200:])
+    same(shop.rows(), clean)
+
+
+@pytest.mark.parametrize("slips", [1, 20])
+def test_a_stray_mark_after_a_name_makes_no_other_campaign(shop, sends, clean, slips):
+    sends.loc[: slips - 1, "campaign"] = "spring."
+    same(shop.write(sends=sends).rows(), clean)
+
+
+def test_an_id_in_full_width_digits_is_the_same_customer(shop, sends, clean):
+    sends, wide = sends.astype({"customer": str}), str.maketrans("0123456789", "０１２３４５６７８９")
+    sends.loc[0, "customer"] = sends.loc[0, "customer"].translate(wide)
+    same(shop.write("csv", sends=sends).rows(), clean)
 
 
 def test_repeat_sends_are_one_episode_until_the_window_closes(shop, orders):

@@ -1,6 +1,7 @@
 """Categories and ids."""
 
 import unicodedata
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ MISSING = "(missing)"
 def read_labels(cells: Cells, *, most: int = limits.LEVELS) -> pd.Categorical:
     """Spellings that differ only in case or spacing are one level, shown in its commonest spelling."""
     text = as_text(cells)
-    spellings = pc.replace_substring_regex(_composed(text.values), r"[\s\p{Zs}]+", " ")
+    spellings = pc.replace_substring_regex(normalised(text.values, "NFC"), r"[\s\p{Zs}]+", " ")
     keys = pc.if_else(text.among(BLANKS), None, pc.utf8_lower(pc.utf8_upper(spellings)))
     levels = pc.unique(keys).drop_null()
     if len(levels) > most:
@@ -56,10 +57,10 @@ def read_ids(cells: Cells) -> pd.Series:
     return ids.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
 
 
-def _composed(values: pa.Array) -> pa.Array:
-    """In Unicode's NFC. Arrow's `utf8_normalize`, up to version 25 at least, decomposes instead."""
+def normalised(values: pa.Array, form: Literal["NFC", "NFKC"]) -> pa.Array:
+    """Arrow's `utf8_normalize`, up to version 25 at least, only decomposes."""
     if pc.all(pc.string_is_ascii(values)).as_py():
         return values
     return pa.array(
-        [value and unicodedata.normalize("NFC", value) for value in values.to_pylist()], values.type
+        [value and unicodedata.normalize(form, value) for value in values.to_pylist()], values.type
     )
