@@ -39,7 +39,7 @@ def check_effective_sample(sample: Sample, weights: NDArray) -> Check:
 
 
 def check_exposure(gap: float) -> Check:
-    verdict = f"Controls who were sent it later in their window had {1 - gap:.0%} of its effect"
+    verdict = f"Controls who were sent it later in their window had {max(1 - gap, 0):.0%} of its effect"
     passed = gap >= LEAST_EXPOSURE_GAP
     verdict += ", which is allowed for." if passed else ", so they are hardly controls. It needs a holdout."
     return Check("exposure", passed, gap, verdict, True)

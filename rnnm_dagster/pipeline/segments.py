@@ -18,6 +18,7 @@ def measure(
     key: str, raw: str, encoded: str, scored: str, matched: str, files: ArtifactStore
 ) -> pd.DataFrame:
     """A task, like those of `tasks`."""
+    from rnnm_dagster.calibration.experiment import experiment_of
     from rnnm_dagster.calibration.segment_experiments import measure_levels
     from rnnm_dagster.matching import stages
     from rnnm_dagster.matching.segments import published_levels
@@ -26,11 +27,10 @@ def measure(
     if not study[0].segments.shape[1]:
         return pd.DataFrame()
     levels, customers = stages.segment_lift(*study), files.get(raw)
-    tested = customers.randomised or (customers.holdout is not None and customers.holdout.any())
     more = measure_levels(
         customers,
         dict(published_levels(study[0])),
-        baselines=tasks.baselines(files, encoded, scored) if tested else {},
+        baselines=tasks.baselines(files, encoded, scored) if experiment_of(customers) else {},
         contributions={outcome: own["contributions"] for outcome, own in files.get(matched).items()},
     )
     levels["position"] = levels.groupby(["outcome", "segment"]).cumcount() + 1

@@ -5,7 +5,6 @@ imported only once there is work to do: they bring Numba with them.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -101,13 +100,9 @@ def follow(key: str, encoded: str, scored: str, matched: str, followed: str, fil
 
 
 def baselines(files: ArtifactStore, encoded: str, scored: str) -> dict[str, Any]:
-    """The out-of-fold predictions that narrow an experiment, fitted here if the method has none."""
-    from rnnm_dagster.matching import stages
+    from rnnm_dagster import experiments
 
-    sample, scores, options = fitted(files, encoded, scored)
-    if scores.untreated is None:
-        scores = stages.fit_scores(replace(sample, strata=None), Options(method="aipw", seed=options.seed))
-    return {outcome: stages.baseline(sample, scores, outcome) for outcome in sample.outcomes}
+    return experiments.baselines(*fitted(files, encoded, scored))
 
 
 def measure_experiment(

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import duckdb
 
+from rnnm_dagster import connections
 from rnnm_dagster.warehouse.faults import RefreshError, is_disk_full
 from rnnm_dagster.warehouse.migrations import MIGRATIONS
 from rnnm_dagster.warehouse.schema import Table
 from rnnm_dagster.warehouse.tables.catalogue import CACHED, TABLES
 
 FORMAT = 2
-NO_DOWNLOADS: dict[str, str | bool | int | float | list[str]] = {"autoinstall_known_extensions": False}
 
 
 def prepare_log(path: Path) -> Path:
@@ -37,7 +37,7 @@ def connect(path: Path) -> duckdb.DuckDBPyConnection:
                 f"{path} is in format {found}, and this version of rnnm-dagster knows up to {FORMAT}. "
                 "It has not been changed. Upgrade rnnm-dagster."
             )
-        connection = duckdb.connect(path, config=NO_DOWNLOADS)
+        connection = connections.connect(path)
     except (duckdb.IOException, duckdb.ConnectionException, duckdb.CatalogException) as error:
         if is_disk_full(error):
             raise
@@ -59,7 +59,7 @@ def _create(path: Path) -> None:
     draft = path.with_suffix(".draft")
     for leftover in (draft, prepare_log(draft), prepare_log(path)):
         leftover.unlink(missing_ok=True)
-    with duckdb.connect(draft, config=NO_DOWNLOADS) as connection:
+    with connections.connect(draft) as connection:
         connection.execute(f"CREATE TABLE warehouse_format AS SELECT {FORMAT} AS version")
         connection.execute("CHECKPOINT")
     draft.replace(path)
@@ -67,7 +67,7 @@ def _create(path: Path) -> None:
 
 def _format_of(path: Path) -> int:
     # Read-only, since a read-write connection would fold a newer version's log into its file.
-    with duckdb.connect(path, read_only=True, config=NO_DOWNLOADS) as connection:
+    with connections.connect(path, read_only=True) as connection:
         return connection.execute("SELECT version FROM warehouse_format").fetchall()[0][0]
 
 

@@ -4,10 +4,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import duckdb
 import pandas as pd
 import pyarrow as pa
 
+from rnnm_dagster.connections import connect
 from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
 from rnnm_dagster.warehouse.store import arrow_schema
@@ -21,7 +21,7 @@ def read_results(home: Home) -> dict[str, pd.DataFrame]:
     with tempfile.TemporaryDirectory() as folder:
         # A copy, because an analyst's read-write connection locks the file even against readers.
         copy = shutil.copyfile(home.results, Path(folder) / "results.duckdb")
-        with duckdb.connect(copy, read_only=True) as connection:
+        with connect(copy, read_only=True) as connection:
             present = {name for (name,) in connection.execute("SHOW TABLES").fetchall()}
             tables = {}
             for table in PUBLISHED:

@@ -84,7 +84,7 @@ def error_correlations(step: Step) -> None:
 
 @asset(
     deps=[median_att, holdout_lift, raw_campaigns, campaigns, log_campaigns, later_sends, error_correlations],
-    version=2,
+    version=3,
 )
 def discrepancy(step: Step) -> None:
     step.facts["model"] = portfolio.model_inputs(

@@ -10,7 +10,7 @@ from rnnm_dagster.pipeline.step import Step
 from rnnm_dagster.warehouse.faults import explain
 
 
-@asset(optional=True)
+@asset(version=2, optional=True)
 def logs(step: Step) -> None:
     log_ingestion.read(step)
 
