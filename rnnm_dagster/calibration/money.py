@@ -1,6 +1,7 @@
 """What the lifts are worth: incremental conversions and revenue, return on spend, break-even and totals."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ RETURNS = _ranged(
     *("iroas", "cost_per_conversion", "break_even_margin"),
 )
 INCREMENTS = [*KEY, "evidence", "n_treated", *_ranged("incremental", "relative_lift")]
-CAMPAIGNS = ["campaign", "evidence", "cost", *RETURNS, "p_break_even", "verdict", "no_verdict"]
+CAMPAIGNS = ["campaign", "evidence", "cost", *RETURNS, "p_break_even", "verdict", "no_verdict", "left_out"]
 _FLAGS = ["provisional", "pulled_forward", "from_logs", "per_send", "stale"]
 
 
@@ -43,6 +44,7 @@ class Money:
         when 90% sure, else `too close to call`. With no margin there is no profit, p_break_even or
         verdict. A lift that is uncalibrated or `unlike_tested` has none of those, and no
         break_even_margin. no_verdict says why: `stale`, `unlike tested`, `pulled forward` or `provisional`.
+        left_out says why the total profit does not count the campaign.
     totals: a row per measure (incremental_conversions, incremental_revenue, cost, profit, iroas,
         cost_per_conversion, break_even_margin) over the n_campaigns whose lift is an experiment or
         calibrated and that have what the measure needs: total, total_low, total_high, p_positive,
@@ -106,6 +108,7 @@ def value_campaigns(
     table[RETURNS] = np.hstack([median_and_interval(values) for values in figures])
     table["p_break_even"] = np.where(np.isnan(profit[0]), np.nan, (profit > 0).mean(axis=0))
     _judge(table, terms, unlike)
+    table["left_out"] = _left_out(table, terms, unlike)
 
     sums = {"conversions": sure_conversions, "revenue": sure_revenue, "profit": profit}
     left_out = terms["pulled_forward"] | terms["stale"]
@@ -131,11 +134,31 @@ def _judge(table: pd.DataFrame, terms: pd.DataFrame, unlike: np.ndarray) -> None
         "pulled forward": terms["pulled_forward"] & (1 - chance < LIKELY),
         "provisional": terms["provisional"] & chance.notna(),
     }
-    table["no_verdict"] = pd.Series([None] * len(table), dtype=object)
-    for reason, applies in reversed(reasons.items()):
-        table.loc[applies, ["no_verdict", "p_break_even"]] = reason, np.nan
+    table["no_verdict"] = _first_of(reasons)
+    table["p_break_even"] = chance.mask(table["no_verdict"].notna())
     judged = table[["profit_low", "profit_high", "p_break_even"]].to_numpy()
     table["verdict"] = pd.Series([verdict_of(*row) for row in judged], dtype=object)
+
+
+def _left_out(table: pd.DataFrame, terms: pd.DataFrame, unlike: np.ndarray) -> pd.Series:
+    return _first_of(
+        {
+            "stale": terms["stale"],
+            "withheld": table["evidence"] == "withheld",
+            "uncalibrated": table["evidence"] == "uncalibrated",
+            "unlike tested": unlike,
+            "pulled forward": terms["pulled_forward"],
+            "no revenue": table["incremental_revenue"].isna(),
+            "no cost": terms["cost"].isna(),
+            "no margin": terms["margin"].isna(),
+        }
+    )
+
+
+def _first_of(reasons: dict[str, Any]) -> pd.Series:
+    """For each campaign, the first reason that applies, or None."""
+    applies = [np.asarray(mask, bool) for mask in reasons.values()]
+    return pd.Series(np.select(applies, list(reasons), np.array(None)), dtype=object)
 
 
 def _read_economics(economics: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:

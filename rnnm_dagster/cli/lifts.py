@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from rnnm_dagster.cli.terminal import figure, say, show_table
-from rnnm_dagster.report import formatting, logs
+from rnnm_dagster.report import formatting, logs, summary, totals
+from rnnm_dagster.report.changes import what_changed
 from rnnm_dagster.report.lifts import KEY, lift_table
-from rnnm_dagster.report.payoff import HELD_BACK, break_even_of, is_priced, lacks_margin
+from rnnm_dagster.report.payoff import break_even_of, is_priced, lacks_margin
 from rnnm_dagster.report.results import Results
 
 Tables = Mapping[str, pd.DataFrame]
@@ -30,18 +31,26 @@ def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
         lifts = lifts.merge(truth[[*KEY, "has_holdout"]].assign(true=truth["att"]), on=KEY)
     for outcome, rows in lifts.groupby("outcome"):
         _show_outcome(str(outcome), rows)
-    money = tables["campaign_money"]
-    stale = money["campaign"].isin(lifts["campaign"][lifts["stale"]])
-    money = money.assign(campaign=money["campaign"].mask(stale, money["campaign"] + " (stale)"))
-    _show_verdicts(money)
-    _show_break_even(money)
-    for reason, (_, why) in HELD_BACK.items():
-        if names := list(money["campaign"][money["no_verdict"] == reason]):
-            say(f"{_some(names)}: {why}", "yellow")
+    results = Results(tables)
+    _show_verdicts(tables["campaign_money"])
+    _show_break_even(tables["campaign_money"])
+    for why, names in totals.left_out(results).items():
+        say(f"{_some(names)}: {why}", "yellow")
+    if names := list(dict.fromkeys(row.campaign for row in summary.set_aside(results))):
+        say(f"{_some(names)}: Its holdout is set aside. {summary.SET_ASIDE}", "yellow")
     _show_waiting(lifts)
-    for campaign, text in Results(tables).pulled_forward.items():
+    for campaign, text in results.pulled_forward.items():
         say(f"{campaign}, {text} Its lift and profit count only the window.", "yellow")
     _show_caveats(lifts[lifts["due"].isna()], tables)
+    _show_changes(results)
+
+
+def _show_changes(results: Results) -> None:
+    if results.refresh.refresh_id > 1:
+        changes = what_changed(results)
+        say(changes.sentence)
+        for change in changes.leading:
+            say(f"  {change}")
 
 
 def _label(lift: Any) -> str:

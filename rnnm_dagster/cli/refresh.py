@@ -43,7 +43,7 @@ def refresh(home_folder: HomeFolder = None, as_json: AsJson = False) -> None:
     elif outcome.published:
         tables = read_results(home)
         show_results(tables)
-        recomputed = {campaign for campaigns in outcome.recomputed.values() for campaign in campaigns}
+        recomputed = outcome.recomputed.get("median_att", [])
         say(f"Recomputed {len(recomputed)} of {len(tables['campaign_status'])} campaigns.")
         say(f"Report: {home.report}")
     _exit_if_failed(outcome)

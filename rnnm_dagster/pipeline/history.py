@@ -16,7 +16,8 @@ from rnnm_dagster.warehouse.results import read_results
 from rnnm_dagster.warehouse.schema import Table
 
 Row = dict[str, Any]
-Key = tuple[str, str]
+Key = tuple[str, ...]
+Rows = Mapping[Key, Row]
 
 _FIGURES = ("lift", "lift_low", "lift_high")
 _CAUSES = ("data_hash", "settings_hash", "holdouts", "holdouts_hash", "code_version")
@@ -45,7 +46,7 @@ def recorded(step: Step, table: Table, refresh_id: int) -> dict[Key, Row]:
     rows = step.cache.store.read(table, "refresh_id = ?", refresh_id)
     if rows.empty and refresh_id == linked_refresh(step.home):
         rows = read_results(step.home)[table.name].query("refresh_id == @refresh_id")
-    return _by_key(rows)
+    return _by_key(rows, table.key[1:])
 
 
 def append(step: Step, refresh: Mapping[str, Any], rows: Iterable[Row]) -> None:
@@ -70,7 +71,7 @@ def append(step: Step, refresh: Mapping[str, Any], rows: Iterable[Row]) -> None:
 
 def lifts(
     tables: Mapping[str, pd.DataFrame],
-    before: Mapping[Key, Row],
+    before: Rows,
     settings: Settings,
     code_version: str,
 ) -> Iterator[Row]:
@@ -78,7 +79,7 @@ def lifts(
     counts, holdouts, discrepancies = (
         tables[name] for name in ("raw_campaigns", "holdout_lift", "discrepancy")
     )
-    terms = {row["campaign"]: row for row in _records(tables["campaigns"])}
+    terms = {row["campaign"]: row for row in records(tables["campaigns"])}
     randomised = set(counts.loc[counts["randomised"], "campaign"])
     tests = {
         key: [row["holdout_att"], row["holdout_se"]]
@@ -101,7 +102,8 @@ def lifts(
         causes = {
             "data_hash": own["data_hash"],
             "settings_hash": digest(
-                [own[name] for name in _OWN_SETTINGS], modelled and [own["attributes"], model]
+                [own[name] for name in _OWN_SETTINGS],
+                modelled and [own["attributes"], model, *filter(None, [own["date"]])],
             ),
             "holdouts": number[key[1]] if modelled else 0,
             "holdouts_hash": digest(
@@ -109,15 +111,15 @@ def lifts(
             ),
             "code_version": code_version,
         }
-        if lift["stale"] and key in before and not _moved(before[key], lift):
+        if lift["stale"] and key in before and not moved(before[key], lift):
             causes = {name: before[key][name] for name in _CAUSES}
         yield lift | causes
 
 
-def changes(before: Mapping[Key, Row], after: Mapping[Key, Row]) -> Iterator[Row]:
+def changes(before: Rows, after: Rows) -> Iterator[Row]:
     for key in before.keys() | after.keys():
         old, new = before.get(key, {}), after.get(key, {})
-        if old and new and not _moved(old, new):
+        if old and new and not moved(old, new):
             continue
         pair = old.get("lift"), new.get("lift")
         yield {
@@ -128,25 +130,25 @@ def changes(before: Mapping[Key, Row], after: Mapping[Key, Row]) -> Iterator[Row
             "change": None if None in pair else new["lift"] - old["lift"],
             "previous_evidence": old.get("evidence"),
             "evidence": new.get("evidence"),
-            "reason": _why(old, new) if old and new else "added" if new else "removed",
+            "reason": why(old, new) if old and new else "added" if new else "removed",
         }
 
 
-def _records(rows: pd.DataFrame) -> list[Any]:
+def records(rows: pd.DataFrame) -> list[Any]:
     return rows.astype(object).where(rows.notna(), None).to_dict("records")
 
 
-def _by_key(rows: pd.DataFrame) -> dict[Key, Row]:
-    return {(row["campaign"], row["outcome"]): row for row in _records(rows)}
+def _by_key(rows: pd.DataFrame, key: Key = ("campaign", "outcome")) -> dict[Key, Row]:
+    return {tuple(row[name] for name in key): row for row in records(rows)}
 
 
-def _moved(old: Row, new: Row) -> bool:
+def moved(old: Row, new: Row) -> bool:
     if old["evidence"] != new["evidence"]:
         return True
     return not all(math.isclose(old[name] or 0, new[name] or 0, rel_tol=1e-9) for name in _FIGURES)
 
 
-def _why(old: Row, new: Row) -> str:
+def why(old: Row, new: Row) -> str:
     gained = new["holdouts"] > old["holdouts"]
     # Another version may hash the same settings and holdouts otherwise.
     same_code = old["code_version"] == new["code_version"]

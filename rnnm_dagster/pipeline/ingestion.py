@@ -119,5 +119,6 @@ def ingest(step: Step, built: AssetState, rows_built: pd.DataFrame) -> None:
     step.facts = {
         "settings": config.settings.model_dump(mode="json"),
         "campaigns": [entry.model_dump_json(exclude_defaults=True) for entry in entries],
+        "defaults": config.defaults.model_dump(include={"cost", "margin", "value_per_conversion"}),
         "stamp": stamp,
     }

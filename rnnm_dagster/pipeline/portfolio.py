@@ -266,7 +266,8 @@ def value(
         seed=model.seed,
     )
     # What a stale campaign caused stays as it was published. What that is worth is no longer known.
-    caused = kept_money.filter(regex="^(campaign|evidence|incremental_)").assign(no_verdict="stale")
+    caused = kept_money.filter(regex="^(campaign|evidence|incremental_)")
+    caused = caused.assign(no_verdict="stale", left_out="stale")
     return {
         decisions.CAMPAIGN_MONEY: _with_kept(money.campaigns, caused),
         decisions.INCREMENTS: _with_kept(money.increments, kept_increments),

@@ -48,10 +48,9 @@ def breakdowns(results: Results) -> list[Breakdown]:
 
 
 def notes(totals: Iterable[Row]) -> str:
-    """Each sentence of these rows' notes, once."""
-    return " ".join(
-        dict.fromkeys(one for row in totals if row.note for one in re.split(r"(?<=\.) ", row.note))
-    )
+    """Each caveat in these rows' notes, once. The page names the campaigns that are left out."""
+    sentences = (one for row in totals if row.note for one in re.split(r"(?<=\.) ", row.note))
+    return " ".join(dict.fromkeys(one for one in sentences if not one.startswith("Left out")))
 
 
 def lacks_channel(results: Results) -> bool:

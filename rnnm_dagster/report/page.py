@@ -10,7 +10,18 @@ from markupsafe import Markup
 
 from rnnm_dagster.plots import svg
 from rnnm_dagster.plots.forest import SERIES
-from rnnm_dagster.report import analysis, breakdown, formatting, logs, payoff, programme, ranking, summary
+from rnnm_dagster.report import (
+    analysis,
+    breakdown,
+    formatting,
+    logs,
+    payoff,
+    programme,
+    ranking,
+    summary,
+    totals,
+)
+from rnnm_dagster.report.changes import what_changed
 from rnnm_dagster.report.results import Results
 from rnnm_dagster.report.segments import losing_levels
 
@@ -24,9 +35,11 @@ def render_report(tables: Mapping[str, pd.DataFrame]) -> str:
         .render(
             results=results,
             headline=summary.headline(results),
-            totals=summary.totals(results),
-            basis=summary.basis(results),
-            changes=summary.changes(results),
+            totals=totals.totals(results),
+            basis=totals.basis(results),
+            left_out=totals.left_out(results),
+            losers=summary.losers(results),
+            changes=what_changed(results),
             problems=summary.problems(results),
             programmes=programme.programmes(results),
             rankings=ranking.rankings(results),
@@ -48,6 +61,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.globals.update(breakdown=breakdown, formatting=formatting, payoff=payoff, series=SERIES)
     environment.globals["losing_levels"] = losing_levels
+    environment.globals["set_aside_advice"] = summary.SET_ASIDE
     environment.tests["finite"] = math.isfinite
     environment.filters.update(
         chart=lambda chart: Markup(svg.draw(chart)),

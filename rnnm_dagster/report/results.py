@@ -30,8 +30,9 @@ class Results:
             "lifts": lift_table(tables),
             "lift_history": _thinned(tables["lift_history"]),
         }
-        changes = tables["lift_changes"]
-        self.tables["lift_changes"] = changes[changes["refresh_id"] == changes["refresh_id"].max()]
+        changes = {name: tables[name] for name in ("lift_changes", "money_changes")}
+        latest = max((rows["refresh_id"].max() for rows in changes.values() if len(rows)), default=0)
+        self.tables |= {name: rows[rows["refresh_id"] == latest] for name, rows in changes.items()}
         self._groups: dict[tuple[str, ...], dict[Any, list[Row]]] = {}
         self.refreshes = sorted(self.rows("refreshes"), key=attrgetter("refresh_id"))
         self.refresh = self.refreshes[-1]

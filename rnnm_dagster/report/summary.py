@@ -1,14 +1,18 @@
-"""The top of the report: what paid off, what changed, and what needs attention."""
+"""The top of the report: what paid off, what lost most, and what needs attention."""
 
-import math
 from collections import Counter
 from operator import attrgetter
 from typing import NamedTuple
 
 from rnnm_dagster.report import formatting, logs
-from rnnm_dagster.report.breakdown import measures
-from rnnm_dagster.report.payoff import TRUSTED, VERDICTS, break_even, lacks_margin
+from rnnm_dagster.report.payoff import STALE, TRUSTED, VERDICTS, break_even, lacks_margin
 from rnnm_dagster.report.results import Results, Row
+from rnnm_dagster.report.totals import without_margin
+
+SET_ASIDE = (
+    "Other campaigns are corrected without it, which can move their lifts and verdicts too. Check how the "
+    "holdout was drawn and exported, mend that and refresh. If it cannot be mended, run a new one."
+)
 
 
 class Headline(NamedTuple):
@@ -16,26 +20,17 @@ class Headline(NamedTuple):
     detail: str
 
 
-class Total(NamedTuple):
-    label: str
-    figure: formatting.Ranged
-    row: Row
-
-
-class Change(NamedTuple):
-    row: Row
-    before: str
-    after: str
-    importance: tuple[bool, float]
-
-
 def headline(results: Results) -> Headline:
     """The strongest claim that the evidence allows: on money, on lift, or none."""
     count = len(results.statuses)
-    lifts = results.rows("lifts")
+    lifts = [row for row in results.rows("lifts") if not row.stale]
     verdicts = Counter(row.verdict for row in results.rows("campaign_money") if row.verdict)
     if verdicts:
-        return _payoff(verdicts, len(_without_margin(results)), count)
+        return _payoff(verdicts, _unjudged(results), count)
+    if results.rows("lifts") and not lifts:
+        return Headline(
+            "No result is up to date", "Every campaign failed in this refresh. The reasons are below."
+        )
     if results.rows("campaign_money", no_verdict="pulled forward") and not results.provisional:
         return Headline("No payoff can be claimed yet", "The lift fell back after the window.")
     if results.row("portfolio_totals", measure="profit"):
@@ -44,7 +39,7 @@ def headline(results: Results) -> Headline:
             "These figures are provisional. A campaign gets its verdict once all of its windows have closed.",
         )
     if total := results.row("portfolio_totals", measure="break_even_margin"):
-        return _margin_needed(total, _without_margin(results), count)
+        return _margin_needed(total, without_margin(results), count)
     for outcome in results.outcomes:
         if trusted := [row for row in lifts if row.outcome == outcome and row.evidence in TRUSTED]:
             raised = sum(row.lift_low > 0 and not row.unlike_tested for row in trusted)
@@ -72,11 +67,21 @@ def headline(results: Results) -> Headline:
     return Headline("No campaigns yet", "Add one to campaigns.yaml, then refresh.")
 
 
-def _without_margin(results: Results) -> list[Row]:
-    return list(filter(lacks_margin, results.rows("campaign_money")))
+def _unjudged(results: Results) -> dict[tuple[str, str], int]:
+    """How many campaigns have no verdict for each plain reason, which is given for one and for several."""
+    money = results.rows("campaign_money")
+    waiting = results.provisional | results.due.keys()
+    open_ = [row for row in money if not row.verdict and row.no_verdict != STALE]
+    ripe = [row for row in open_ if row.campaign not in waiting]
+    return {
+        ("has no margin set", "have no margin set"): sum(map(lacks_margin, ripe)),
+        ("has no cost set", "have no cost set"): sum(row.left_out == "no cost" for row in ripe),
+        ("is still maturing", "are still maturing"): len(open_) - len(ripe),
+        ("is stale", "are stale"): sum(row.no_verdict == STALE for row in money),
+    }
 
 
-def _payoff(verdicts: Counter[str], no_margin: int, count: int) -> Headline:
+def _payoff(verdicts: Counter[str], unjudged: dict[tuple[str, str], int], count: int) -> Headline:
     rule = "“Likely” means at least 90% sure, with a 95% interval that still includes zero."
     rule = rule if any(verdict.startswith("likely") for verdict in verdicts) else ""
     if count == 1:
@@ -88,8 +93,8 @@ def _payoff(verdicts: Counter[str], no_margin: int, count: int) -> Headline:
     close = others.pop("too close to call")
     others |= {
         f"{'is' if close == 1 else 'are'} too close to call": close,
-        f"{'has' if no_margin == 1 else 'have'} no margin set": no_margin,
-        "cannot be judged yet": count - verdicts.total() - no_margin,
+        **{texts[number != 1]: number for texts, number in unjudged.items()},
+        "cannot be judged yet": count - verdicts.total() - sum(unjudged.values()),
     }
     rest = ", ".join(f"{number:,} {text}" for text, number in others.items() if number)
     title = (
@@ -112,62 +117,26 @@ def _margin_needed(total: Row, campaigns: list[Row], count: int) -> Headline:
     return Headline(title, detail)
 
 
-def totals(results: Results) -> list[Total]:
-    found = [
-        Total(label, unit.ranged(row.total, row.total_low, row.total_high), row)
-        for measure, (label, unit) in measures(results).items()
-        if (row := results.row("portfolio_totals", measure=measure)) and math.isfinite(row.total)
-    ]
-    if _without_margin(results) and (row := results.row("portfolio_totals", measure="break_even_margin")):
-        needed = Total("Break-even margin", break_even(row.total, row.total_low, row.total_high), row)
-        found.insert(sum(total.row.measure == "profit" for total in found), needed)
-    return found
+def losers(results: Results) -> list[Row]:
+    """The campaigns that lost money, or likely did, with the largest loss first."""
+    lost = [row for verdict in VERDICTS[:2] for row in results.rows("campaign_money", verdict=verdict)]
+    return sorted(lost, key=attrgetter("profit"))
 
 
-def basis(results: Results) -> str:
-    """How the totals follow from the extra revenue, without which they seem not to add up."""
-    cost, profit = (results.row("portfolio_totals", measure=measure) for measure in ("cost", "profit"))
-    if not cost:
-        return ""
-    spent = f"{formatting.money(results.currency).exact(cost.total)} spent"
-    if not profit:
-        return f"The break-even margin is the {spent}, over the extra revenue that it brought."
-    judged = {row.campaign for row in results.rows("campaign_money") if math.isfinite(row.profit)}
-    margins = [row.margin for row in results.rows("campaigns") if row.campaign in judged]
-    margin = "each campaign’s margin on its extra revenue"
-    if margins and all(other == margins[0] for other in margins):
-        margin = f"a {100 * margins[0]:.3g}% margin on the extra revenue"
-    if profit.n_campaigns < cost.n_campaigns:
-        return (
-            f"Profit is {margin}, less the cost, and leaves out campaigns with no margin. "
-            f"The return and the break-even margin are on all {spent}."
-        )
-    return f"Profit is {margin}, less {spent}."
-
-
-def changes(results: Results) -> list[Change]:
-    """From the last refresh that changed a lift, apart from the first, which only adds them."""
-    found = [_change(results, row) for row in results.rows("lift_changes") if row.refresh_id > 1]
-    return sorted(found, key=attrgetter("importance"), reverse=True)
-
-
-def _change(results: Results, row: Row) -> Change:
-    """A new grade matters most, and then a move that is large against the lift's own uncertainty."""
-    now = results.row("lifts", campaign=row.campaign, outcome=row.outcome)
-    precision = formatting.precision_of(now.lift_low, now.lift_high) if now else None
-    size = abs(row.change) / now.lift_sd if now and now.lift_sd > 0 else math.nan
-    importance = row.evidence != row.previous_evidence, size if math.isfinite(size) else math.inf
-    unit = results.units.get(row.outcome, formatting.Unit(signed=True))
-    return Change(row, unit.text(row.previous_lift, precision), unit.text(row.lift, precision), importance)
+def set_aside(results: Results) -> list[Row]:
+    """Holdouts that are not used, once for each fault. A randomised campaign corrects no other."""
+    faulty = (row for row in results.rows("holdout_lift") if row.holdout_fault and row.design != "randomised")
+    return list({(row.campaign, row.holdout_fault): row for row in faulty}.values())
 
 
 def problems(results: Results) -> dict[str, list[Row]]:
-    """Campaigns that failed, lifts that are withheld, failed checks of the bias model, and faulty logs."""
+    """By kind, what needs attention."""
     return {
         "failed": [row for row in results.statuses if row.status == "failed"],
         "withheld": [
             row for row in results.rows("lifts", evidence="withheld") if row.campaign not in results.due
         ],
+        "set_aside": set_aside(results),
         "logs": logs.findings(results.rows("logs")),
         "model": [row for row in results.rows("model_checks") if not row.passed],
     }

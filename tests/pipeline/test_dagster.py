@@ -79,7 +79,8 @@ def test_an_asset_reads_exactly_what_it_declares(plain, monkeypatch):
     assert plain.refresh().success
     unread = {(asset.name, dep.name) for asset in ASSETS for dep in asset.deps if (asset, dep) not in read}
     # Publishing copies these tables whole, and the verdict comes after the report.
-    copied = {("results", name) for name in ("lift_history", "lift_changes", "campaign_status")}
+    histories = ("lift_history", "lift_changes", "money_history", "total_history", "money_changes")
+    copied = {("results", name) for name in (*histories, "campaign_status")}
     # The sketches are files, which are found through the campaigns' pointers.
     assert unread == copied | {("refresh_outcome", "report"), ("error_correlations", "error_sketches")}
 

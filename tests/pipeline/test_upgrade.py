@@ -48,6 +48,7 @@ def test_it_keeps_its_history_and_its_stale_campaign(released):
     for name in ("refreshes", "lift_history", "lift_changes"):
         pd.testing.assert_frame_equal(after[name].query("refresh_id < 3"), before[name])
     assert set(after["lift_changes"].query("refresh_id == 3")["reason"]) == {"code"}
+    assert after["money_changes"].empty and set(after["money_history"]["refresh_id"]) == {3}
     for name in ("raw_campaigns", "projection_att", "median_att", "balance", "corrected_lift", "increments"):
         assert released.rows_of("autumn")[name] == autumn[name]
     dates = [

@@ -76,6 +76,7 @@ def publish(
         group_totals=money.group_totals,
         holdout_plan=correction.plan(),
         lift_history=history.filter(regex="^(refresh|campaign|outcome|lift|evidence)"),
+        money_history=runs.merge(money.campaigns[["campaign", "profit", "verdict"]], how="cross"),
         lift_changes=moved.filter(regex="^(refresh|campaign|outcome|lift$|evidence)").assign(
             previous_lift=2 * moved["lift"],
             change=-moved["lift"],

@@ -31,7 +31,7 @@ def edited(tables, name, where, **values):
 
 def test_the_first_screen_says_what_paid_off_and_by_how_much(mixed):
     html = render_report(mixed)
-    assert "3 of 9 campaigns paid off 3 lost money, 3 cannot be judged yet" in text(html)
+    assert "3 of 9 campaigns paid off 3 lost money, 1 is stale, 2 cannot be judged yet" in text(html)
     # 3 points of 20,000 customers at $50 each, less a cost of $15,000.
     best = re.match(
         r"campaign_3 Paid off .* \+\$([\d,]+) .* Experiment \+([\d.]+) pts", row(html, "campaign_3")
@@ -91,7 +91,9 @@ def test_changes_are_those_since_the_refresh_before(mixed, untested):
     assert "campaign_0" in changed
     assert "2 changes since 9 Mar 2026" in changed
     quiet_day = mixed | {"lift_changes": mixed["lift_changes"].query("refresh_id < 5")}
-    assert "No lift has moved since 9 Mar" in part(render_report(quiet_day), 'id="changed"', "</div>")
+    assert "No verdict, profit or lift has moved since 9 Mar" in part(
+        render_report(quiet_day), 'id="changed"', "</div>"
+    )
     assert "first refresh" in part(render_report(untested), 'id="changed"', "</div>")
 
 

@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from rnnm_dagster.pipeline import history
+from rnnm_dagster.pipeline import money_history as money
 from rnnm_dagster.pipeline.asset import Asset, asset
 from rnnm_dagster.pipeline.assets import calibration, decisions, inputs, matching
 from rnnm_dagster.pipeline.assets.calibration import (
@@ -12,7 +13,7 @@ from rnnm_dagster.pipeline.assets.calibration import (
     discrepancy,
     holdout_lift,
 )
-from rnnm_dagster.pipeline.assets.decisions import programme_lift
+from rnnm_dagster.pipeline.assets.decisions import campaign_money, portfolio_totals, programme_lift
 from rnnm_dagster.pipeline.assets.inputs import campaigns, lift_tests, raw_campaigns
 from rnnm_dagster.pipeline.outcome import judge
 from rnnm_dagster.pipeline.progress import Progress
@@ -40,10 +41,34 @@ def lift_history(step: Step) -> None:
 @asset(deps=[lift_history])
 def lift_changes(step: Step) -> None:
     refresh = step.state(lift_history).facts
-    before, after = (
-        history.recorded(step, lift_history.table, refresh[key]) for key in ("last", "refresh_id")
+    history.append(step, refresh, history.changes(*_last_two(step, lift_history)))
+
+
+@asset(deps=[refreshes, campaign_money, campaigns, raw_campaigns])
+def money_history(step: Step) -> None:
+    refresh, defaults = step.state(refreshes).facts, step.state(raw_campaigns).facts.get("defaults", {})
+    code = f"{refresh['code_version']}.{campaign_money.version}"
+    history.append(
+        step, refresh, money.entries(step.read(campaign_money), step.last_good(campaigns), defaults, code)
     )
-    history.append(step, refresh, history.changes(before, after))
+
+
+@asset(deps=[refreshes, portfolio_totals])
+def total_history(step: Step) -> None:
+    history.append(step, step.state(refreshes).facts, history.records(step.read(portfolio_totals)))
+
+
+@asset(deps=[money_history, lift_history])
+def money_changes(step: Step) -> None:
+    found = money.changes(*_last_two(step, money_history), _last_two(step, lift_history))
+    history.append(step, step.state(money_history).facts, found)
+
+
+def _last_two(step: Step, kept: Asset) -> tuple[history.Rows, history.Rows]:
+    """A history's rows of the last published refresh, and of the coming one."""
+    refresh = step.state(kept).facts
+    before, after = (history.recorded(step, kept.table, refresh[key]) for key in ("last", "refresh_id"))
+    return before, after
 
 
 _COMPUTED = {
@@ -54,7 +79,7 @@ _COMPUTED = {
 }
 
 
-@asset(deps=[*_COMPUTED, refreshes, lift_history, lift_changes])
+@asset(deps=[*_COMPUTED, refreshes, lift_history, lift_changes, money_history, total_history, money_changes])
 def results(step: Step) -> None:
     """warehouse/results.duckdb: the last complete refresh, with no customer rows, for analysts."""
     step.warehouse.tell(Progress("results"))

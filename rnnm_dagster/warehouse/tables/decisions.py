@@ -106,6 +106,14 @@ CAMPAIGN_MONEY = Table(
             "lift_curve.att",
             "log_campaigns.maturity",
         ),
+        text(
+            "left_out",
+            "Why the total profit does not count it: `stale`, `withheld`, `uncalibrated`, `unlike tested`, "
+            "`pulled forward`, `no revenue`, `no cost` or `no margin`.",
+            "corrected_lift.evidence",
+            "campaigns.cost",
+            "campaigns.margin",
+        ),
     ),
 )
 

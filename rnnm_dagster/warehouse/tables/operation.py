@@ -115,3 +115,83 @@ LIFT_CHANGES = Table(
     ),
     scope="kept",
 )
+
+MONEY_HISTORY = Table(
+    "money_history",
+    "refresh and campaign",
+    "Every published profit and verdict, with the terms behind it, for `history_days`.",
+    ("refresh_id", "campaign"),
+    (
+        _REFRESH,
+        _REFRESHED_AT,
+        CAMPAIGN,
+        number("cost", "The cost that the profit counts.", "campaign_money.cost"),
+        number("incremental_revenue", "The revenue that it caused.", "campaign_money.incremental_revenue"),
+        number("profit", "The profit as published.", "campaign_money.profit"),
+        number("profit_low", "The lower end of its 95% interval.", "campaign_money.profit_low"),
+        number("profit_high", "The upper end.", "campaign_money.profit_high"),
+        text("verdict", "The verdict as published.", "campaign_money.verdict"),
+        text("no_verdict", "Why it was held back.", "campaign_money.no_verdict"),
+        text("outcome", "The outcome that revenue comes from.", "campaigns.revenue", "campaigns.conversion"),
+        number("stated_cost", "The cost in campaigns.yaml, which covers all its sends.", "campaigns.cost"),
+        number("margin", "The share of revenue that is profit.", "campaigns.margin"),
+        number(
+            "value_per_conversion",
+            "The revenue that a conversion brings, where no outcome is revenue.",
+            "campaigns.value_per_conversion",
+        ),
+        text("defaults", "Which of `cost`, `margin` and `value_per_conversion` are as in the defaults."),
+        text("code_version", "As in `refreshes`, with the version of the code that works out money."),
+    ),
+    scope="kept",
+)
+
+TOTAL_HISTORY = Table(
+    "total_history",
+    "refresh and measure",
+    "Every published total, for `history_days`.",
+    ("refresh_id", "measure"),
+    (
+        _REFRESH,
+        _REFRESHED_AT,
+        text("measure", "A figure of `campaign_money`.", "portfolio_totals.measure"),
+        number("total", "Its value for the portfolio.", "portfolio_totals.total"),
+        number("total_low", "The lower end of its 95% interval.", "portfolio_totals.total_low"),
+        number("total_high", "The upper end.", "portfolio_totals.total_high"),
+        count("n_campaigns", "Campaigns counted.", "portfolio_totals.n_campaigns"),
+    ),
+    scope="kept",
+)
+
+MONEY_CHANGES = Table(
+    "money_changes",
+    "refresh and campaign whose money moved",
+    "Which verdicts, profits and costs moved from one refresh to the next, and why.",
+    ("refresh_id", "campaign"),
+    (
+        _REFRESH,
+        _REFRESHED_AT,
+        CAMPAIGN,
+        text("previous_verdict", "The verdict in the refresh before.", "money_history.verdict"),
+        text("verdict", "The verdict in this one.", "money_history.verdict"),
+        number("previous_profit", "The profit in the refresh before.", "money_history.profit"),
+        number("profit", "The profit in this one.", "money_history.profit"),
+        number("previous_cost", "The cost in the refresh before.", "money_history.cost"),
+        number("cost", "The cost in this one.", "money_history.cost"),
+        number("previous_margin", "The margin in the refresh before.", "money_history.margin"),
+        number("margin", "The margin in this one.", "money_history.margin"),
+        text(
+            "reason",
+            "`added`, `removed` or `its refresh failed`, or whichever apply of `it refreshed again`, "
+            "`its cost`, `its margin`, `its value per conversion`, the same three with `the default` for "
+            "`its`, and the reasons of `lift_changes`.",
+            "money_history.stated_cost",
+            "money_history.margin",
+            "money_history.value_per_conversion",
+            "lift_history.data_hash",
+            "lift_history.holdouts_hash",
+            "lift_history.settings_hash",
+        ),
+    ),
+    scope="kept",
+)
