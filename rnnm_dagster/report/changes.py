@@ -18,7 +18,7 @@ _CAUSES = {
 
 
 class Change(NamedTuple):
-    """Read as "campaign, outcome: before → after (cause)". Money has no outcome, and the total no campaign."""
+    """Read as "campaign, outcome: before → after (cause)". Money has no outcome, the total no campaign."""
 
     campaign: str | None
     outcome: str | None
@@ -79,7 +79,7 @@ def _sentence(results: Results, count: int) -> str:
 
 def _total(results: Results, number: float) -> list[Change]:
     old, new = (results.row("total_history", refresh_id=at, measure="profit") for at in (number - 1, number))
-    # The total can be missing from the history, or only from the results.
+    # A refresh that has left the history had a total all the same.
     if not results.rows("money_changes") or not (old or results.row("refreshes", refresh_id=number - 1)):
         return []
     totals = [row.total if row else math.nan for row in (old, new)]

@@ -8,6 +8,7 @@ from tests.pipeline.conftest import Site
 from tests.report.test_page import part
 
 DEFAULTS = {"randomised": True, "margin": 0.5, "revenue": None, "value_per_conversion": 100, "cost": 100}
+DEFAULTS |= {"holdout_scope": "campaign"}
 
 
 def trial(site, name, seed):
