@@ -36,8 +36,8 @@ def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
     _show_break_even(tables["campaign_money"])
     for why, names in totals.left_out(results).items():
         say(f"{_some(names)}: {why}", "yellow")
-    if names := list(dict.fromkeys(row.campaign for row in summary.set_aside(results))):
-        say(f"{_some(names)}: Its holdout is set aside. {summary.SET_ASIDE}", "yellow")
+    if names := list(dict.fromkeys(row.name for row in summary.set_aside(results))):
+        say(f"{_some(names)}: The holdout is set aside. {summary.SET_ASIDE}", "yellow")
     _show_waiting(lifts)
     for campaign, text in results.pulled_forward.items():
         say(f"{campaign}, {text} Its lift and profit count only the window.", "yellow")

@@ -24,7 +24,7 @@ _CAUSES = ("data_hash", "settings_hash", "holdouts", "holdouts_hash", "code_vers
 _OWN_SETTINGS = ("reading_hash", "options", "holdout_share", "holdout_scope", "control_is_offer")
 
 
-def begin_refresh(step: Step, code_version: str, statuses: pd.DataFrame, problem: str | None) -> None:
+def begin_refresh(step: Step, code_version: str, statuses: pd.DataFrame, problems: Row) -> None:
     """Enter the coming refresh. If it is never published, the next one takes its number."""
     known = step.cache.state("results").facts.get("refresh_id", 0)
     last = max(known, linked_refresh(step.home) or 0)
@@ -37,7 +37,7 @@ def begin_refresh(step: Step, code_version: str, statuses: pd.DataFrame, problem
         "currency": step.settings.currency,
         "campaigns": len(statuses),
         "failed": statuses["reason"].count(),
-        "problem": problem,
+        **problems,
     }
     append(step, refresh | {"last": last, "known": known}, [row])
 

@@ -20,6 +20,11 @@ class Headline(NamedTuple):
     detail: str
 
 
+class SetAside(NamedTuple):
+    name: str
+    fault: str
+
+
 def headline(results: Results) -> Headline:
     """The strongest claim that the evidence allows: on money, on lift, or none."""
     count = len(results.statuses)
@@ -123,10 +128,16 @@ def losers(results: Results) -> list[Row]:
     return sorted(lost, key=attrgetter("profit"))
 
 
-def set_aside(results: Results) -> list[Row]:
+def set_aside(results: Results) -> list[SetAside]:
     """Holdouts that are not used, once for each fault. A randomised campaign corrects no other."""
-    faulty = (row for row in results.rows("holdout_lift") if row.holdout_fault and row.design != "randomised")
-    return list({(row.campaign, row.holdout_fault): row for row in faulty}.values())
+    found = [
+        SetAside(row.campaign, row.holdout_fault)
+        for row in results.rows("holdout_lift")
+        if row.holdout_fault and row.design != "randomised"
+    ]
+    if problem := results.refresh.control_group_problem:
+        found.insert(0, SetAside("The global control group", problem))
+    return list(dict.fromkeys(found))
 
 
 def problems(results: Results) -> dict[str, list[Row]]:

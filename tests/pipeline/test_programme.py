@@ -5,8 +5,10 @@ import pandas as pd
 import yaml
 
 from rnnm_dagster.pipeline.checks import CHECKS
+from rnnm_dagster.report.page import render_report
 from tests.logs.shop import Shop, blast, day, orders
 from tests.pipeline.conftest import Site
+from tests.report.test_page import part
 
 EFFECT = 40.0
 
@@ -42,5 +44,8 @@ def test_the_group_calibrates_while_it_is_sound_and_outlasts_a_broken_log(tmp_pa
     assert last["programme_lift"].empty
     assert "sent about as much" in last["corrected_lift"]["reason"].item()
     assert "holdouts changed" in last["lift_changes"]["reason"].iloc[-1]
+    assert "The global control group : Its members" in part(
+        render_report(last), 'id="attention"', "</section>"
+    )
     (check,) = (one for one in CHECKS if one.name == "control_group_usable")
     assert "sent about as much" in site.sql(check.query)[0][1]

@@ -25,7 +25,7 @@ def test_with_a_cost_and_a_margin_missing_the_sum_still_gives_the_profit():
     assert 0.5 * amount(revenue) - amount(cost) == pytest.approx(profit, abs=100)
     brought = amount(re.search(r"all \$7,000 spent, which brought \$([\d,]+)", top)[1])
     assert brought / 7000 == pytest.approx(float(re.search(r"spend ([\d.]+)×", top)[1]), abs=0.06)
-    assert "campaign_2 . No cost is set" in top and "campaign_1 . No margin is set" in top
+    assert "campaign_2 : No cost is set" in top and "campaign_1 : No margin is set" in top
     assert "1 has no margin set, 1 has no cost set" in top
 
 
@@ -34,7 +34,7 @@ def test_the_headline_judges_the_campaigns_that_the_total_counts(mixed):
     assert money["verdict"].notna().equals(money["left_out"].isna())
     top = part(render_report(mixed), 'class="summary"', "<aside")
     assert "3 of 9 campaigns paid off 3 lost money" in top and "from 6 of 9 campaigns" in top
-    assert "campaign_6 . No verdict, and not in the totals" in top
+    assert "campaign_6 : No verdict, and not in the totals" in top
 
 
 def test_a_holdout_that_is_set_aside_needs_attention(no_margins):
@@ -53,6 +53,6 @@ def test_a_holdout_that_is_set_aside_needs_attention(no_margins):
 def test_a_phones_first_screen_names_the_largest_loss(show, mixed):  # noqa: F811
     tab = show(mixed)
     tab.set_viewport_size({"width": 390, "height": 664})
-    worst = tab.locator(".losers a")
+    worst = tab.locator(".worst a")
     assert worst.text_content() in ("campaign_0", "campaign_4")
     assert worst.bounding_box()["y"] < 600

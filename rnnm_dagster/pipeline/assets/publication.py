@@ -14,7 +14,7 @@ from rnnm_dagster.pipeline.assets.calibration import (
     holdout_lift,
 )
 from rnnm_dagster.pipeline.assets.decisions import campaign_money, portfolio_totals, programme_lift
-from rnnm_dagster.pipeline.assets.inputs import campaigns, lift_tests, raw_campaigns
+from rnnm_dagster.pipeline.assets.inputs import campaigns, lift_tests, log_campaigns, raw_campaigns
 from rnnm_dagster.pipeline.outcome import judge
 from rnnm_dagster.pipeline.progress import Progress
 from rnnm_dagster.pipeline.step import Step
@@ -23,11 +23,15 @@ from rnnm_dagster.warehouse.publish import publish, write_report
 from rnnm_dagster.warehouse.results import read_results
 
 
-@asset(deps=[campaign_status, lift_tests])
+@asset(deps=[campaign_status, lift_tests, log_campaigns])
 def refreshes(step: Step) -> None:
     versions = [one.code_version for one in (*corrected_lift.ancestors, corrected_lift)]
     code = f"{version('rnnm-dagster')}+{digest(versions)[:12]}"
-    history.begin_refresh(step, code, step.read(campaign_status), step.state(lift_tests).facts["problem"])
+    problems = {
+        "problem": step.state(lift_tests).facts["problem"],
+        "control_group_problem": step.state(log_campaigns).facts.get("control_group", {}).get("problem"),
+    }
+    history.begin_refresh(step, code, step.read(campaign_status), problems)
 
 
 @asset(deps=[refreshes, corrected_lift, campaigns, raw_campaigns, holdout_lift, discrepancy, programme_lift])

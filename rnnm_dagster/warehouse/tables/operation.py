@@ -55,6 +55,7 @@ REFRESHES = Table(
         count("campaigns", "Campaigns in it.", "campaign_status.campaign"),
         count("failed", "Those that failed.", "campaign_status.status"),
         text("problem", "What was wrong with the lift tests, if the last good ones had to be used."),
+        text("control_group_problem", "Why the global control group is set aside, if it is."),
     ),
     scope="kept",
 )
