@@ -74,7 +74,7 @@ def why_no_verdict(results: Results, status: Row) -> NoVerdict | None:
         return NoVerdict(brief, full.replace("`", ""))
     if math.isfinite(money.profit):
         return NoVerdict("until its windows close", "It gets a verdict once all its windows have closed.")
-    terms = {"cost": money.cost, "margin": results.row("campaigns", campaign=status.campaign).margin}
+    terms = {"cost": money.cost, "margin": _margin(results, money)}
     if missing := [name for name, value in terms.items() if math.isnan(value)]:
         return NoVerdict(
             f"no {' or '.join(missing)} is set",
@@ -99,5 +99,9 @@ def break_even_return(results: Results, money: Row | None) -> float:
     """The return on spend at which the profit is zero, or NaN where no profit is worked out."""
     if not money or not math.isfinite(money.profit):
         return math.nan
-    margin = results.row("campaigns", campaign=money.campaign).margin
+    margin = _margin(results, money)
     return 1 / margin if margin else math.inf
+
+
+def _margin(results: Results, money: Row) -> float:
+    return next((row.margin for row in results.rows("campaigns", campaign=money.campaign)), math.nan)
