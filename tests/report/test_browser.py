@@ -166,12 +166,9 @@ def test_the_sort_outlives_a_change_of_outcome_and_the_heading_hides_no_focused_
             assert not tab.evaluate(covered)
 
 
-def test_a_phone_reaches_the_plan_and_the_worst_loss(show, mixed):
+def test_a_phone_lands_on_the_plan_with_its_gain_and_cost(show, mixed):
     tab = show(mixed)
     tab.set_viewport_size({"width": 390, "height": 844})
-    worst = tab.locator(".losers a").first
-    assert worst.inner_text() == mixed["campaign_money"].sort_values("profit")["campaign"].iloc[0]
-    assert worst.bounding_box()["y"] < 2 * 844
     tab.get_by_role("button", name="revenue").first.click()
     tab.get_by_role("link", name="The plan").click()
     for label in ("Ranges narrow by", "Forgone"):

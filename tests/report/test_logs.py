@@ -117,6 +117,7 @@ def test_the_report_tells_waiting_from_failing(logged):
     assert row(html, "campaign_3").startswith("campaign_3 Provisional No verdict until its windows close +$")
     assert "the share of the 400 sends measured, of 500" in text(html) and "7 sends repeat" in html
     assert "no margin is set" not in html
+    assert 'href="#due"' in html
 
 
 def test_the_report_explains_curves_and_later_sends(logged):
