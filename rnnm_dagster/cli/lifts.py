@@ -42,15 +42,15 @@ def show_results(tables: Tables, truth: pd.DataFrame | None = None) -> None:
     for campaign, text in results.pulled_forward.items():
         say(f"{campaign}, {text} Its lift and profit count only the window.", "yellow")
     _show_caveats(lifts[lifts["due"].isna()], tables)
-    _show_changes(results)
+    if truth is None and results.refresh.refresh_id > 1:
+        _show_changes(results)
 
 
 def _show_changes(results: Results) -> None:
-    if results.refresh.refresh_id > 1:
-        changes = what_changed(results)
-        say(changes.sentence)
-        for change in changes.leading:
-            say(f"  {change}")
+    changes = what_changed(results)
+    say(changes.sentence)
+    for change in changes.leading:
+        say(f"  {change}")
 
 
 def _label(lift: Any) -> str:

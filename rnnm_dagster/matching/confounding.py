@@ -105,7 +105,9 @@ def check_hidden_confounding(sample: Sample, outcome: int, slots: NDArray, att: 
         f' One as strong as "{biases.idxmax()}", the strongest covariate, could account for '
         f"{min(biases.max() / abs(att), 1):.0%} of it"
     )
-    ending = ". A stronger one may exist: only a holdout can tell." if passed else ", and leave no clear effect."
+    ending = (
+        ". A stronger one may exist: only a holdout can tell." if passed else ", and leave no clear effect."
+    )
     return Check("hidden_confounding", passed, needed, verdict + ending)
 
 

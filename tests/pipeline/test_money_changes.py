@@ -3,6 +3,7 @@
 import pytest
 
 from rnnm_dagster.cli.lifts import show_results
+from rnnm_dagster.cli.refresh import refresh
 from rnnm_dagster.report.page import render_report
 from tests.pipeline.conftest import Site
 from tests.report.test_page import part
@@ -61,10 +62,11 @@ def test_a_raised_cost_leads_the_changes_though_another_campaigns_data_moved(pri
         assert places == sorted(places)
 
 
-def test_a_default_is_told_from_a_campaigns_own_terms(priced):
+def test_a_default_is_told_from_a_campaigns_own_terms(priced, capsys):
     own = {"name": "spring", "margin": 0.25, "value_per_conversion": 50}
     priced.configure(defaults=DEFAULTS | {"margin": 0.4}, entries=[own])
-    priced.refresh()
+    refresh(priced.root)
+    assert "Recomputed 0 of 2 campaigns." in capsys.readouterr().out
     assert latest(priced)["reason"].to_dict() == {
         "autumn": "the default margin",
         "spring": "its margin, its value per conversion",
