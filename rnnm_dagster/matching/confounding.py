@@ -106,7 +106,7 @@ def check_hidden_confounding(sample: Sample, outcome: int, slots: NDArray, att: 
         f"{min(biases.max() / abs(att), 1):.0%} of it"
     )
     ending = (
-        ". A stronger one may exist: only a holdout can tell." if passed else ", and leave no clear effect."
+        ". Only a holdout can rule out a stronger one." if passed else ", and leave no clear effect."
     )
     return Check("hidden_confounding", passed, needed, verdict + ending)
 
