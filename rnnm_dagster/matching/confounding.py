@@ -105,9 +105,7 @@ def check_hidden_confounding(sample: Sample, outcome: int, slots: NDArray, att: 
         f' One as strong as "{biases.idxmax()}", the strongest covariate, could account for '
         f"{min(biases.max() / abs(att), 1):.0%} of it"
     )
-    ending = (
-        ". Only a holdout can rule out a stronger one." if passed else ", and leave no clear effect."
-    )
+    ending = ". Only a holdout can rule out a stronger one." if passed else ", and leave no clear effect."
     return Check("hidden_confounding", passed, needed, verdict + ending)
 
 
