@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import time
+from functools import partial
 
 import pytest
 
@@ -16,8 +17,10 @@ def copy(home, published, tmp_path):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::pytest.PytestUnraisableExceptionWarning")
-def test_an_interrupt_frees_the_home_and_a_failure_is_an_exception_inside_an_event_loop(copy):
-    handler, stages = signal.getsignal(signal.SIGINT), set()
+def test_an_interrupt_frees_the_home_and_a_failure_is_an_exception_inside_an_event_loop(copy, request):
+    # A job that a shell started in the background ignores interrupts.
+    handler, stages = signal.default_int_handler, set()
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, handler)))
 
     def interrupt(event):
         assert signal.getsignal(signal.SIGINT) is handler

@@ -64,8 +64,9 @@ def test_each_kind_of_evidence(tables, calibrated_original):
 
 def test_every_table_is_filled_and_keyed_as_declared(tables):
     assert set(tables) == {table.name for table in PUBLISHED}
-    # This home has no logs, and its campaigns' errors are independent.
+    # This home has no logs, its campaigns' errors are independent, and this is its first refresh.
     unused = {"logs", "log_campaigns", "lift_curve", "later_sends", "programme_lift", "error_correlations"}
+    unused.add("money_changes")
     for table in PUBLISHED:
         rows = tables[table.name]
         assert list(rows) == table.names
