@@ -18,11 +18,11 @@ from rnnm_dagster.inputs.assembly.summary import summarise, summary_rows
 from rnnm_dagster.matching.result import Estimate, Estimates, Origin
 from rnnm_dagster.messages import quote
 from rnnm_dagster.pipeline.holdouts import combine
+from rnnm_dagster.pipeline.portfolio import MONEY_KEYS
 from rnnm_dagster.pipeline.shared_errors import estimates_in_use
 from rnnm_dagster.summaries import empty_table, model_rows
 
 _MATCHED = ("outcome", "att", "se", "naive_att", "treated_mean", "n_treated", "n_control", "n_dropped")
-_MONEY = ["campaign", "cost", "conversion", "revenue", "margin", "value_per_conversion"]
 _AS_PUBLISHED = {"att": "holdout_att", "se": "holdout_se", "covariance": "holdout_cov"}
 
 
@@ -81,7 +81,7 @@ def gather(given: Estimate | Sequence[Any] | Mapping[Any, Any]) -> Estimated:
         correlations=correlations(sketch for sketch in _sketches(named) if sketch[:3] in used),
         # Finding none says nothing about the campaigns that have no ids.
         overlap=shared if shared > 0 or len(audiences) == len(origins) else None,
-        economics=campaigns[_MONEY],
+        economics=campaigns[MONEY_KEYS],
     )
 
 

@@ -14,6 +14,8 @@ from .threads import kernel
 
 # Squared standardised distances this close are tied, as in R's Matching.
 TIE_TOLERANCE = 1e-5
+# Scores are continuous, so only identical customers tie. R's tolerance would tie thousands at a million rows.
+SCORE_TIE_TOLERANCE = 1e-10
 
 
 class Space(NamedTuple):

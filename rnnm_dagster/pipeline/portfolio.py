@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from rnnm_dagster.calibration.portfolio import Portfolio
     from rnnm_dagster.calibration.posterior import Posterior
 
-_MONEY_KEYS = ["campaign", "cost", "conversion", "revenue", "margin", "value_per_conversion"]
+MONEY_KEYS = ["campaign", "cost", "conversion", "revenue", "margin", "value_per_conversion"]
 _KEY = ["campaign", "outcome"]
 _COLUMNS = [
     *("campaign", "outcome", "obs_att", "obs_se", "naive_att", "withheld", "n_treated", "n_control"),
@@ -122,7 +122,7 @@ def economics(campaigns: pd.DataFrame, logged: pd.DataFrame) -> pd.DataFrame:
         (own["n_measured"] / own["n_sends"]).where(own["reason"].isna()).astype(float).fillna(1).to_numpy()
     )
     waiting = (own["maturity"] == "provisional").to_numpy()
-    return campaigns[_MONEY_KEYS].assign(cost=campaigns["cost"] * share, provisional=waiting)
+    return campaigns[MONEY_KEYS].assign(cost=campaigns["cost"] * share, provisional=waiting)
 
 
 @lru_cache(maxsize=1)

@@ -100,4 +100,4 @@ def smooth(task: Task, fit: Fit) -> Fit:
     points = inputs @ metric
     observed, untreated = _cross_fit(features, points, lines, order) + target.values.mean()
     blend = stacked(target, fit, observed[: features.size], untreated, "kernel")
-    return blend._replace(irregular=True, points=points)
+    return blend._replace(points=points)

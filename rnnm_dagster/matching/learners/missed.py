@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..pairing import Space, pair_up
+from ..pairing import SCORE_TIE_TOLERANCE, Space, pair_up
 from ..threads import thread_map
 from ..tuning import LEFT_BY_LEARNERS, LEFT_BY_NEIGHBOURS, MOST_UNSEEN, REMAINDER_NEIGHBOURS
 from ..variance import signed_shares
@@ -38,7 +38,7 @@ def neighbours_residual(features: Features, points: NDArray, residual: NDArray) 
 
     def search(fold: int) -> None:
         others, own = np.flatnonzero(fold_of[: features.size] != fold), np.flatnonzero(fold_of == fold)
-        space = Space(points[np.r_[others, own]], REMAINDER_NEIGHBOURS, 1e-10)
+        space = Space(points[np.r_[others, own]], REMAINDER_NEIGHBOURS, SCORE_TIE_TOLERANCE)
         matched = pair_up(space, len(others), slice(len(others), None), values=[residual[others]])
         near[own] = matched.sums[:, 0] / matched.found
 

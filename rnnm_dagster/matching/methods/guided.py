@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..learners.features import standardised
-from ..pairing import Space, pair_up
+from ..pairing import SCORE_TIE_TOLERANCE, Space, pair_up
 from ..projections import random_directions
 from ..scores import Scores
 from ..tuning import (
@@ -20,10 +20,6 @@ from ..tuning import (
 )
 from ..variance import effective_size
 from .method import Method, Study
-
-# The scores are continuous, so only identical customers tie. R's tolerance would tie thousands at a million
-# rows.
-_TIE_TOLERANCE = 1e-10
 
 
 def _neighbours(study: Study) -> int:
@@ -45,7 +41,7 @@ def _space(study: Study, outcome: int, projection: int) -> Space:
     predicted, local = scores.untreated[outcome, : len(design)], scores.local[outcome]
     # A few customers' mean is noisy. Subtracted, its noise averages out; matched on, it leaves a bias.
     points[:, 1] = standardised(predicted if local is None else predicted - local)
-    return Space(points, _neighbours(study), _TIE_TOLERANCE)
+    return Space(points, _neighbours(study), SCORE_TIE_TOLERANCE)
 
 
 def _propensity_weight(study: Study, outcome: int) -> float:

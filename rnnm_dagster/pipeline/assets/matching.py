@@ -12,7 +12,7 @@ from rnnm_dagster.warehouse.faults import RefreshError
 
 # Enough to use a worker's cores, and little to lose with it.
 _PROJECTIONS_PER_JOB = 10
-# A campaign's projections share work, so they are split only if it is this large, or a cluster would idle.
+# Each job needs its campaign loaded, so one is split only if it is this large, or a cluster would idle.
 _LARGE_BYTES = 64 << 20
 _CAMPAIGNS_TO_FILL_A_CLUSTER = 16
 
