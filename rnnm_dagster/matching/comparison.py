@@ -1,8 +1,9 @@
-"""One projection: match, and compare the outcomes."""
+"""In each projection: match, and compare the outcomes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from functools import partial
+from itertools import chain, cycle, groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from .adjustment import residuals
 from .methods.method import Study, find_method
-from .pairing import Matched, Space, pair_up
-from .variance import signed_shares
+from .pairing import BUNDLE, Matched, Space, pair_up, weigh_bundle
+from .threads import thread_map
+
+_SEARCHED_PER_ROW = 80  # values that a search goes through
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,19 @@ def _matching_variances(study: Study, space: Space, matched: Matched, adjusted: 
     return differences.var(axis=0) / kept.sum() + reuse[reused] @ np.maximum(spread, 0) / kept.sum() ** 2
 
 
+def _refuse_few(study: Study, found: NDArray) -> None:
+    if (kept := np.count_nonzero(found)) < 2:
+        raise InputError(
+            f"Only {kept} of {study.sample.n_treated:,} treated customers have a control within the caliper "
+            "and the exact strata. Widen the caliper, or match exactly on fewer columns."
+        )
+
+
 def match_treated(study: Study, space: Space, values: Sequence[NDArray] = ()) -> Matched:
     """Match every treated customer, within the strata and the caliper."""
     sample, caliper = study.sample, study.options.caliper
     matched = pair_up(space, sample.n_control, slice(sample.n_control, None), sample.strata, caliper, values)
-    if (kept := np.count_nonzero(matched.found)) < 2:
-        raise InputError(
-            f"Only {kept} of {sample.n_treated:,} treated customers have a control within the caliper and "
-            "the exact strata. Widen the caliper, or match exactly on fewer columns."
-        )
+    _refuse_few(study, matched.found)
     return matched
 
 
@@ -83,20 +90,65 @@ def _single_match(study: Study, space: Space) -> tuple[NDArray, NDArray]:
     return weights, _matching_variances(study, space, matched, adjusted)
 
 
-def compare(study: Study, projection: int) -> Match:
-    """Estimate every outcome's effect in one projection."""
-    sample, method = study.sample, find_method(study.options)
-    outcomes, variances = range(len(sample.outcomes)), None
+def _effect(study: Study, outcome: int, weights: NDArray) -> float:
+    sample, left = study.sample, residuals(study, outcome, weights)
+    (controls, treated), n_control = np.split(weights, [sample.n_control]), sample.n_control
+    gap = treated @ left[n_control:] / treated.sum() - controls @ left[:n_control] / controls.sum()
+    return float(gap) / sample.exposure_gap(outcome, weights)
+
+
+def _match(
+    study: Study,
+    projection: int,
+    effects: Sequence[float],
+    weights: Sequence[NDArray],
+    variances: NDArray | None = None,
+) -> Match:
+    att = dict(zip(study.sample.outcomes, effects, strict=True))
+    return Match(projection, att, np.array(effects), np.array(weights, np.float32), variances)
+
+
+def _compare_one(study: Study, projection: int) -> Match:
+    method, outcomes, variances = find_method(study.options), range(len(study.sample.outcomes)), None
     if method.space and not method.projected:
         shared, variances = _single_match(study, method.space(study, 0, projection))
         weights = [shared]
     else:
         apart = method.space and method.learned
         weights = [slot_weights(study, number, projection) for number in (outcomes if apart else [0])]
-    effects = [
-        float(signed_shares(used, sample.n_control) @ residuals(study, outcome, used))
-        / sample.exposure_gap(outcome, used)
-        for outcome, used in zip(outcomes, cycle(weights))
+    effects = [_effect(study, outcome, used) for outcome, used in zip(outcomes, cycle(weights))]
+    return _match(study, projection, effects, weights, variances)
+
+
+def _compare_bundle(study: Study, projections: Sequence[int]) -> list[Match]:
+    method, sample = find_method(study.options), study.sample
+
+    def of_outcome(outcome: int) -> list[tuple[float, NDArray]]:
+        assert method.bundle
+        bundle = method.bundle(study, outcome, projections)
+        weights = weigh_bundle(bundle, sample.n_control, sample.strata, study.options.caliper)
+        wanted = [weights[projection % BUNDLE] for projection in projections]
+        for used in wanted:
+            _refuse_few(study, used[sample.n_control :])
+        return [(_effect(study, outcome, used), used.astype(np.float32)) for used in wanted]
+
+    by_projection = zip(*thread_map(of_outcome, range(len(sample.outcomes))), strict=True)
+    return [
+        _match(study, projection, *zip(*found, strict=True))
+        for projection, found in zip(projections, by_projection, strict=True)
     ]
-    att = dict(zip(sample.outcomes, effects, strict=True))
-    return Match(projection, att, np.array(effects), np.array(weights, np.float32), variances)
+
+
+def bundles(projections: Iterable[int]) -> list[list[int]]:
+    """The runs of these projections that can be searched at once."""
+    return [list(run) for _, run in groupby(projections, lambda projection: projection // BUNDLE)]
+
+
+def compare(study: Study, projections: Sequence[int]) -> Iterator[Match]:
+    """Estimate every outcome's effect in each of these projections, on all cores."""
+    size = study.sample.size * _SEARCHED_PER_ROW
+    if find_method(study.options).bundles(study.options):
+        return chain.from_iterable(
+            thread_map(partial(_compare_bundle, study), bundles(projections), BUNDLE * size)
+        )
+    return thread_map(partial(_compare_one, study), projections, size)

@@ -1,6 +1,6 @@
 """Matching treated customers to controls in one space: ties shared, within strata and a caliper."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,14 +8,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from .search.bundle import nearest_in_bundle
 from .search.distinct import distinct_rows
 from .search.nearest import nearest
+from .simd import SIMD_WIDTH, add, load, only, splat, store
 from .threads import kernel
 
 # Squared standardised distances this close are tied, as in R's Matching.
 TIE_TOLERANCE = 1e-5
 # Scores are continuous, so only identical customers tie. R's tolerance would tie thousands at a million rows.
 SCORE_TIE_TOLERANCE = 1e-10
+# Spaces that can be searched at once.
+BUNDLE = SIMD_WIDTH
 
 
 class Space(NamedTuple):
@@ -49,6 +53,38 @@ def _share_out(
             out[point, 1] += share * each
 
 
+@kernel
+def _share_out_bundle(
+    queries: NDArray,
+    starts: NDArray,
+    found: NDArray,
+    spaces: NDArray,
+    copies: NDArray,
+    askers: NDArray,
+    served: NDArray,
+    out: NDArray,
+) -> None:
+    each = np.empty(SIMD_WIDTH)
+    for query in range(len(queries)):
+        places, total = range(np.uint64(starts[query]), np.uint64(starts[query + 1])), splat(copies, 0)
+        for place in places:
+            total = add(total, only(spaces[place], splat(copies, copies[np.uint32(found[place])])))
+        store(served, queries[query] * SIMD_WIDTH, total)
+        for lane in range(SIMD_WIDTH):
+            each[lane] = askers[queries[query]] / served[queries[query], lane]
+        share = load(each, 0)
+        for place in places:
+            at = found[place] * SIMD_WIDTH
+            store(out, at, add(load(out, at), only(spaces[place], share)))
+
+
+@kernel
+def _by_space(values: NDArray, points: NDArray, slots: NDArray, out: NDArray) -> None:
+    for member in range(len(slots)):
+        for lane in range(SIMD_WIDTH):
+            out[lane, slots[member]] = values[points[member], lane]
+
+
 @dataclass(frozen=True)
 class Matched:
     """What each seeker found, and how much each control was used."""
@@ -69,7 +105,12 @@ class _Stratum(NamedTuple):
 
 
 def _strata(
-    space: Space, n_control: int, seekers: slice | NDArray, strata: NDArray | None, caliper: float | None
+    space: Space,
+    n_control: int,
+    seekers: slice | NDArray,
+    strata: NDArray | None,
+    caliper: float | None,
+    search: Callable[..., Iterator] = nearest,
 ) -> Iterator[_Stratum]:
     """Search each stratum that has both controls and seekers, with identical points collapsed."""
     controls, queries = space.points[:n_control], space.points[seekers]
@@ -83,7 +124,7 @@ def _strata(
         points, control_point = distinct_rows(controls[among])
         distinct_queries, seeker_point = distinct_rows(queries[asking])
         copies = np.bincount(control_point)
-        pieces = nearest(
+        pieces = search(
             points, copies, distinct_queries, space.neighbours, space.tolerance, caliper or np.inf
         )
         yield _Stratum(among, control_point, asking, seeker_point, copies, pieces)
@@ -115,6 +156,25 @@ def pair_up(
         reached[stratum.seekers] = sums.take(stratum.seeker_point, axis=0)
         used[stratum.controls] = shares.take(stratum.control_point, axis=0)
     return Matched(reached[:, 0], reached[:, 1:], used[:, 0], used[:, 1])
+
+
+def weigh_bundle(
+    bundle: Space, n_control: int, strata: NDArray | None, caliper: float | None
+) -> NDArray[np.float64]:
+    """(`BUNDLE`, slots): in each space, K for a control, and 1 for a treated customer who has a match.
+
+    A bundle's points hold the axes that its spaces share, and then the last axis of each.
+    """
+    weights, treated = np.zeros((BUNDLE, len(bundle.points))), slice(n_control, None)
+    slots = np.arange(len(bundle.points))
+    for stratum in _strata(bundle, n_control, treated, strata, caliper, nearest_in_bundle):
+        copies, askers = stratum.copies.astype(np.int32), np.bincount(stratum.seeker_point)
+        served, shares = np.zeros((len(askers), BUNDLE), np.int32), np.zeros((len(copies), BUNDLE))
+        for piece in stratum.pieces:
+            _share_out_bundle(*piece, copies, askers, served, shares)
+        _by_space(shares, stratum.control_point, slots[:n_control][stratum.controls], weights)
+        _by_space((served > 0).astype(float), stratum.seeker_point, slots[treated][stratum.seekers], weights)
+    return weights
 
 
 def list_pairs(

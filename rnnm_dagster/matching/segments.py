@@ -13,7 +13,6 @@ from .levels import RARE_BELOW
 from .methods.method import Study
 from .pooling import pool
 from .sample import Sample
-from .threads import thread_map
 
 COLUMNS = [
     "outcome",
@@ -39,7 +38,7 @@ def _figures(part: Study, projections: int) -> dict[str, object]:
     if min(sample.n_treated, sample.n_control) < _FEWEST:
         return {"reason": f"Fewer than {_FEWEST} treated customers or controls."}
     try:
-        (result,) = pool(part, thread_map(lambda projection: compare(part, projection), range(projections)))
+        (result,) = pool(part, compare(part, range(projections)))
     except InputError as error:
         return {"reason": str(error)}
     reason = objection(

@@ -6,6 +6,7 @@ C-contiguous array and are not checked.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -50,6 +51,14 @@ def _compare(builder: Any, comparison: str, a: Any, b: Any) -> Any:
 
 def _pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
     return builder.select(_compare(builder, comparison, a, b), a, b)
+
+
+def _across(builder: Any, combine: Callable, values: Any) -> Any:
+    for step in (8, 4, 2, 1):
+        values = combine(
+            values, _shuffle(builder, values, values, [lane ^ step for lane in range(SIMD_WIDTH)])
+        )
+    return values
 
 
 @intrinsic
@@ -166,11 +175,7 @@ def smallest(_: Any, values: Any) -> Any:
     """The smallest lane's value, in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        least = args[0]
-        for step in (8, 4, 2, 1):
-            partner = _shuffle(builder, least, least, [lane ^ step for lane in range(SIMD_WIDTH)])
-            least = _pick(builder, "<", least, partner)
-        return least
+        return _across(builder, partial(_pick, builder, "<"), args[0])
 
     return values(values), emit
 
@@ -190,3 +195,36 @@ def at_most(_: Any, a: Any, b: Any) -> Any:
 def first_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit."""
     return bits(bits), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+@intrinsic
+def with_bit_if_at_most(_: Any, bits: Any, a: Any, b: Any) -> Any:
+    """Each lane's 32 `bits` moved up by one, with the lowest set where a <= b."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.sext(_compare(builder, "<=", *args[1:]), args[0].type)
+        return builder.sub(builder.add(args[0], args[0]), flags)
+
+    return bits(bits, a, b), emit
+
+
+@intrinsic
+def in_any_lane(_: Any, bits: Any) -> Any:
+    """The bits that are set in any lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        joined = _across(builder, builder.or_, args[0])
+        return builder.zext(builder.extract_element(joined, _INT(0)), ir.IntType(64))
+
+    return types.int64(bits), emit
+
+
+@intrinsic
+def only(_: Any, lanes: Any, values: Any) -> Any:
+    """`values` in the lanes whose bit is set, and zero in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        chosen = builder.bitcast(args[0], ir.VectorType(ir.IntType(1), SIMD_WIDTH))
+        return builder.select(chosen, args[1], ir.Constant(args[1].type, None))
+
+    return values(types.uint16, values), emit

@@ -22,12 +22,11 @@ from .sample import Sample
 from .scores import Scores, learn_scores
 from .segments import by_segment
 from .summary import describe
-from .threads import steady_blas, thread_count, thread_map
+from .threads import steady_blas, thread_count
 from .tuning import SEGMENT_PROJECTIONS
 
 WORTH_PREDICTING = 100_000  # customers
 _TIMED_QUERIES = 4096
-_SEARCHED_PER_ROW = 80  # values that a search goes through
 MAX_PAIRS = 50_000_000
 
 
@@ -68,9 +67,7 @@ def match(sample: Sample, scores: Scores, options: Options, projections: Sequenc
     """Match in each of these projections, on all cores."""
     study = Study(sample, scores, options)
     with steady_blas():
-        yield from thread_map(
-            lambda projection: compare(study, projection), projections, sample.size * _SEARCHED_PER_ROW
-        )
+        yield from compare(study, projections)
 
 
 @steady_blas()

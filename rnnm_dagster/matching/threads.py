@@ -6,12 +6,13 @@ held to one thread, since its own splitting changes the rounding.
 
 import hashlib
 import math
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,29 +61,61 @@ def thread_count() -> int:
     return int(vars(numba.config)["NUMBA_NUM_THREADS"])
 
 
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Kept, since starting threads takes longer than much of their work. A forked process needs its own."""
+    return ThreadPoolExecutor(threads, initializer=setattr, initargs=(_state, "pooled", True))
+
+
+class _Job:
+    """A call that waits for a thread of the pool, unless one that waits for its result gets to it first."""
+
+    def __init__(self, pool: ThreadPoolExecutor, call: Callable[[], Any]) -> None:
+        # In a list, so that the pool's queue lets go of what a withdrawn call holds.
+        calls = self._calls = [call]
+        self.future = pool.submit(lambda: calls[0]())
+
+    def run_here(self) -> None:
+        if self.future.cancel():
+            self.future = Future()
+            try:
+                self.future.set_result(self._calls.pop()())
+            except Exception as error:
+                self.future.set_exception(error)
+
+
+def _first_result(jobs: deque[_Job]) -> Any:
+    """A thread of the pool works while it waits, or nested work could leave every thread waiting."""
+    if getattr(_state, "pooled", False):
+        for job in jobs:
+            if not jobs[0].future.done():
+                job.run_here()
+    result = jobs[0].future.result()
+    jobs.popleft()
+    return result
+
+
 def thread_map(
     work: Callable[[Item], Result], items: Iterable[Item], size: float = math.inf
 ) -> Iterator[Result]:
-    """`map` on all cores: in order, and only a few results ahead of its reader. Nested calls run in place.
+    """`map` on all cores: in order, and only a few results ahead of its reader. Nested calls share the cores.
 
     `size` is about how many values the work goes through.
     """
-    todo = list(items)
-    threads = min(thread_count(), len(todo))
-    if threads < 2 or size < _THREADED_SIZE or getattr(_state, "in_place", False):
+    todo, threads = list(items), thread_count()
+    if min(threads, len(todo)) < 2 or size < _THREADED_SIZE:
         yield from map(work, todo)
         return
-    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_state, "in_place", True))
+    pool, jobs = _pool(threads, os.getpid()), deque[_Job]()
     try:
-        running: deque[Future[Any]] = deque()
         for item in todo:
-            running.append(pool.submit(work, item))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+            jobs.append(_Job(pool, partial(work, item)))
+            if len(jobs) > 2 * threads:
+                yield _first_result(jobs)
+        while jobs:
+            yield _first_result(jobs)
     finally:
-        pool.shutdown(cancel_futures=True)
+        wait([job.future for job in jobs if not job.future.cancel()])
 
 
 def pieces(start: int, stop: int, size: int) -> list[slice]:

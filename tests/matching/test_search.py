@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rnnm_dagster.matching.pairing import Space, list_pairs, pair_up
+from rnnm_dagster.matching.pairing import BUNDLE, Space, list_pairs, pair_up, weigh_bundle
 
 SHAPES = {
     "normal": lambda rng, size: rng.standard_normal(size),
@@ -55,14 +55,48 @@ def test_matches_are_those_of_brute_force(shape, n_control, dimension, neighbour
     assert_agrees(Space(points, neighbours), n_control, groups, caliper)
 
 
+def assert_bundle_agrees(bundle, n_control, strata=None, caliper=None):
+    for place, weights in enumerate(weigh_bundle(bundle, n_control, strata, caliper)):
+        space = bundle._replace(points=bundle.points[:, [0, 1, 2 + place]])
+        expected = brute_force(space, n_control, strata, caliper)
+        shares = expected / np.maximum(expected.sum(axis=1, keepdims=True), 1)
+        np.testing.assert_allclose(weights, np.r_[shares.sum(axis=0), expected.any(axis=1)], atol=1e-9)
+
+
+def exact_in_float32(values):
+    """Sixteenths, so that ties are ties in both precisions."""
+    return (np.round(values.clip(-60, 60) * 16) / 16).astype(np.float32)
+
+
+@settings(max_examples=60)
+@given(
+    shape=st.sampled_from(sorted(SHAPES)),
+    n_control=st.sampled_from([1, 2, 31, 32, 33, 200, 513, 1500]),
+    neighbours=st.sampled_from([1, 3, 12, 40]),
+    caliper=st.sampled_from([None, None, 0.7, 1.5]),
+    strata=st.sampled_from([None, None, 3]),
+    seed=st.integers(0, 10**6),
+)
+def test_each_space_of_a_bundle_has_the_matches_of_brute_force(
+    shape, n_control, neighbours, caliper, strata, seed
+):
+    rng = np.random.default_rng(seed)
+    points = exact_in_float32(SHAPES[shape](rng, (n_control + 30, 2 + BUNDLE)))
+    groups = None if strata is None else rng.integers(strata, size=len(points))
+    assert_bundle_agrees(Space(points, neighbours), n_control, groups, caliper)
+
+
+@pytest.mark.parametrize("shape", ["normal", "lattice"])
+def test_a_bundle_is_exact_with_a_deep_tree_and_with_thousands_of_ties(shape):
+    points = exact_in_float32(SHAPES[shape](np.random.default_rng(0), (9040, 2 + BUNDLE)))
+    assert_bundle_agrees(Space(points, 12), 9000)
+
+
 @pytest.mark.parametrize("shape", ["normal", "lattice", "heavy"])
 @pytest.mark.parametrize(("dimension", "dtype"), [(9, np.float32), (10, np.float32), (41, np.float64)])
 @pytest.mark.parametrize("caliper", [None, 2.1])
 def test_large_searches_in_many_dimensions_are_exact(shape, dimension, dtype, caliper):
-    # Sixteenths are exact in float32, so ties are ties in both precisions.
-    points = (
-        np.round(SHAPES[shape](np.random.default_rng(dimension), (9300, dimension)).clip(-60, 60) * 16) / 16
-    )
+    points = exact_in_float32(SHAPES[shape](np.random.default_rng(dimension), (9300, dimension)))
     assert_agrees(Space(points.astype(dtype), 1), 9000, caliper=caliper)
 
 

@@ -1,22 +1,24 @@
 """The default: random projections that always hold the propensity and the predicted untreated outcome."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..learners.features import standardised
-from ..pairing import SCORE_TIE_TOLERANCE, Space, pair_up
+from ..pairing import BUNDLE, SCORE_TIE_TOLERANCE, Space, pair_up
 from ..projections import random_directions
 from ..scores import Scores
+from ..threads import kernel
 from ..tuning import (
-    DIRECTIONS,
     ENOUGH_CONTROLS,
     FEW_CONTROLS,
     MAX_NEIGHBOURS,
     NEARLY_ALL,
     NEIGHBOURS,
     PROPENSITY_WEIGHTS,
-    RANDOM_SPREAD,
+    RANDOM_REACH,
 )
 from ..variance import effective_size
 from .method import Method, Study
@@ -30,18 +32,42 @@ def _neighbours(study: Study) -> int:
     return study.options.neighbours or max(1, min(wanted, MAX_NEIGHBOURS, sample.n_control // 8))
 
 
-def _space(study: Study, outcome: int, projection: int) -> Space:
-    design, scores, options = study.sample.study, study.scores, study.options
+def _points(study: Study, outcome: int, directions: NDArray, k: int) -> Space:
+    """The two scores, and then an axis for each of the `directions`, of which a space has `k`."""
+    design, scores = study.sample.study, study.scores
     assert scores.untreated is not None
-    k = options.k or DIRECTIONS
-    directions = np.zeros((design.width, k + 2), np.float32)
-    directions[:, 2:] = random_directions(design.width, k, projection, options) * RANDOM_SPREAD / k**0.5
-    points = design.project(directions)
+    points = np.empty((len(design), 2 + directions.shape[1]), np.float32)
     points[:, 0] = standardised(scores.targeting) * scores.propensity_weight[outcome]
     predicted, local = scores.untreated[outcome, : len(design)], scores.local[outcome]
     # A few customers' mean is noisy. Subtracted, its noise averages out; matched on, it leaves a bias.
     points[:, 1] = standardised(predicted if local is None else predicted - local)
+    _bound(design.project(directions.astype(np.float32)), np.float32(RANDOM_REACH / k**0.5), points)
     return Space(points, _neighbours(study), SCORE_TIE_TOLERANCE)
+
+
+@kernel
+def _bound(projected: NDArray, reach: float, points: NDArray) -> None:
+    """So that a customer who is extreme in a random direction is still matched closely on the scores."""
+    for row in range(len(points)):
+        values, out = projected[row], points[row, 2:]
+        for axis in range(len(values)):
+            out[axis] = reach * values[axis] / np.sqrt(np.float32(1) + values[axis] * values[axis])
+
+
+def _bundle(study: Study, outcome: int, projections: Sequence[int]) -> Space:
+    width, options = study.sample.design.width, study.options
+    directions = np.zeros((width, BUNDLE))
+    for projection in projections:
+        directions[:, projection % BUNDLE] = random_directions(width, 1, projection, options)[:, 0]
+    return _points(study, outcome, directions, 1)
+
+
+def _space(study: Study, outcome: int, projection: int) -> Space:
+    if GUIDED.bundles(study.options):
+        bundle = _bundle(study, outcome, [projection])  # so that it is rounded alike
+        return bundle._replace(points=bundle.points.take([0, 1, 2 + projection % BUNDLE], axis=1))
+    width, k = study.sample.design.width, study.options.k or 1
+    return _points(study, outcome, random_directions(width, k, projection, study.options), k)
 
 
 def _propensity_weight(study: Study, outcome: int) -> float:
@@ -69,4 +95,4 @@ def _tune(study: Study) -> Scores:
     )
 
 
-GUIDED = Method(space=_space, projected=True, learned=True, tune=_tune)
+GUIDED = Method(space=_space, bundle=_bundle, projected=True, learned=True, tune=_tune)

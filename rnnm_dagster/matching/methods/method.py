@@ -1,6 +1,6 @@
 """What an estimator has to supply."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -26,10 +26,16 @@ class Method:
     """Either a `space` to match in, given the outcome's and the projection's number, or control `weights`."""
 
     space: Callable[[Study, int, int], Space] | None = None
+    # Several projections' spaces as one, with projection i in place i mod `BUNDLE`.
+    bundle: Callable[[Study, int, Sequence[int]], Space] | None = None
     weights: Callable[[Study], NDArray] | None = None
     projected: bool = False  # the space is random, and the estimate is the median over many
     learned: bool = False  # it compares residuals from the outcome model, and its space may use the outcome
     tune: Callable[[Study], Scores] | None = None  # a last adjustment of the scores
+
+    def bundles(self, options: Options) -> bool:
+        """With more random directions than one, the shared axes would rule out too few controls."""
+        return self.bundle is not None and (options.k or 1) == 1
 
 
 def find_method(options: Options) -> Method:

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from ..simd import (
     SIMD_WIDTH,
-    add_square,
     at_most,
     first_bit,
     greater,
@@ -15,10 +14,9 @@ from ..simd import (
     smallest,
     splat,
     store,
-    subtract,
 )
 from ..threads import kernel
-from .tree import LEAF, leaf_distances
+from .tree import LEAF, box_gaps, leaf_distances
 
 
 @kernel
@@ -41,7 +39,7 @@ def descend(
 
     A query that needs more than `budget` leaves gets no neighbours, and leaves its bound in `unfinished`.
     """
-    dimension, last = queries.shape[1], len(levels) - 1
+    last = len(levels) - 1
     zero, infinity = splat(queries, 0.0), splat(queries, np.inf)
     best = np.empty(
         -(-wanted // SIMD_WIDTH) * SIMD_WIDTH, queries.dtype
@@ -61,14 +59,7 @@ def descend(
         entered = True
         while level >= 0 and visited <= budget:
             if entered:
-                # Summed in the same order as for points, so a box never rounds to farther than its contents.
-                gaps = zero
-                offset = (levels[level] + node) * dimension * 2 * SIMD_WIDTH
-                for axis in range(dimension):
-                    at = splat(queries, queries[query, axis])
-                    inside = lesser(greater(at, load(boxes, offset)), load(boxes, offset + SIMD_WIDTH))
-                    gaps = add_square(gaps, subtract(inside, at))
-                    offset += 2 * SIMD_WIDTH
+                gaps = box_gaps(boxes, levels[level] + node, queries, query)
             else:
                 gaps = load(waiting, level * SIMD_WIDTH)
             entered = False

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..simd import SIMD_WIDTH, add_square, load, splat, subtract
+from ..simd import SIMD_WIDTH, add_square, greater, lesser, load, splat, subtract
 from ..threads import inlined, kernel
 
 LEAF = 2 * SIMD_WIDTH
@@ -108,6 +108,21 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: float) -> NDArray:
     buffer = np.full(size + SIMD_WIDTH, fill, dtype)
     start = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[start : start + size].reshape(shape)
+
+
+@inlined
+def box_gaps(boxes: NDArray, node: int, queries: NDArray, query: int) -> Any:
+    """The squared distances to a node's children.
+
+    They are summed in the same order as for points, so a box never rounds to farther than its contents.
+    """
+    gaps, offset = splat(queries, 0.0), node * queries.shape[1] * 2 * SIMD_WIDTH
+    for axis in range(queries.shape[1]):
+        at = splat(queries, queries[query, axis])
+        inside = lesser(greater(at, load(boxes, offset)), load(boxes, offset + SIMD_WIDTH))
+        gaps = add_square(gaps, subtract(inside, at))
+        offset += 2 * SIMD_WIDTH
+    return gaps
 
 
 @inlined

@@ -1,0 +1,178 @@
+"""Searching sixteen spaces at once, which share all their axes but the last.
+
+One tree on the shared axes serves them all, since a point that is too far on those is too far in every
+space. Each lane of a vector is one space, so a candidate is measured and ranked in all of them together.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..simd import (
+    SIMD_WIDTH,
+    add,
+    add_square,
+    at_most,
+    first_bit,
+    greater,
+    in_any_lane,
+    lesser,
+    load,
+    smallest,
+    splat,
+    store,
+    subtract,
+    with_bit_if_at_most,
+)
+from ..threads import inlined, kernel, pieces, thread_map
+from .tree import LEAF, aligned, box_gaps, build_tree, leaf_distances, spatial_order
+
+_QUERIES_PER_PIECE = 1024
+_RANKED_TOGETHER = 4
+
+
+class Neighbours(NamedTuple):
+    """Query `queries[i]` has the neighbours `points[starts[i]:starts[i + 1]]`, each in some of the spaces."""
+
+    queries: NDArray[np.int32]
+    starts: NDArray[np.int64]
+    points: NDArray[np.int32]
+    spaces: NDArray[np.uint16]  # a bit for each
+
+
+@inlined
+def _rank(best: NDArray, distances: NDArray, queue: NDArray, at: int) -> None:
+    """Merge four queued rows of `distances` into `best`, which is in order in each lane."""
+    a, b = load(distances, queue[at]), load(distances, queue[at + 1])
+    c, d = load(distances, queue[at + 2]), load(distances, queue[at + 3])
+    for place in range(0, len(best), SIMD_WIDTH):
+        held = load(best, place)
+        held, a = lesser(held, a), greater(held, a)
+        held, b = lesser(held, b), greater(held, b)
+        held, c = lesser(held, c), greater(held, c)
+        held, d = lesser(held, d), greater(held, d)
+        store(best, place, held)
+
+
+@inlined
+def _distance(shared: float, last: NDArray, place: int, at: Any) -> Any:
+    return add_square(splat(last, shared), subtract(load(last, place * SIMD_WIDTH), at))
+
+
+@kernel
+def _descend(
+    order: NDArray,
+    leaves: NDArray,
+    boxes: NDArray,
+    levels: NDArray,
+    last: NDArray,
+    copies: NDArray,
+    queries: NDArray,
+    queries_last: NDArray,
+    wanted: int,
+    tolerance: float,
+    reach: float,
+    starts: NDArray,
+    found: NDArray,
+    spaces: NDArray,
+) -> int:
+    """Fill `starts`, `found` and `spaces`, and return how many queries were done before room ran out."""
+    zero, infinity = splat(queries, 0.0), splat(queries, np.inf)
+    best, scanned = np.empty(wanted * SIMD_WIDTH, np.float32), np.empty(LEAF, np.float32)
+    waiting = np.empty(len(levels) * SIMD_WIDTH, np.float32)
+    distances = np.empty((len(order) + 1) * SIMD_WIDTH, np.float32)
+    candidates = np.empty(len(order) + 1, np.uint32)
+    queue = np.empty(LEAF * wanted + _RANKED_TOGETHER, np.int64)
+    # Squares are in the same order as their bits, and integers compare faster. Row 0 pads the queue.
+    best_bits, distance_bits = best.view(np.int32), distances.view(np.int32)
+    store(distances, 0, infinity)
+
+    for query in range(len(queries)):
+        for place in range(0, len(best), SIMD_WIDTH):
+            store(best, place, infinity)
+        at = load(queries_last, query * SIMD_WIDTH)
+        bound = widest = splat(queries, reach)
+        level = node = 0
+        kept = queued = np.uint64(0)
+        store(waiting, 0, box_gaps(boxes, 0, queries, query))
+        while level >= 0:
+            gaps = load(waiting, level * SIMD_WIDTH)
+            if not at_most(gaps, widest):
+                level, node = level - 1, node // SIMD_WIDTH
+                while level < 0 and queued % np.uint64(_RANKED_TOGETHER):
+                    queue[queued] = 0
+                    queued += np.uint64(1)
+            else:
+                lane = first_bit(at_most(gaps, smallest(gaps)))
+                waiting[level * SIMD_WIDTH + lane] = np.inf
+                child = node * SIMD_WIDTH + lane
+                if level < len(levels) - 1:
+                    level, node = level + 1, child
+                    store(waiting, level * SIMD_WIDTH, box_gaps(boxes, levels[level] + node, queries, query))
+                    continue
+                left, right = leaf_distances(leaves, child, queries, query)
+                store(scanned, 0, left)
+                store(scanned, SIMD_WIDTH, right)
+                within = splat(best_bits, 0)
+                for point in range(LEAF - 1, -1, -1):
+                    squares = _distance(scanned[np.uint64(point)], last, child * LEAF + point, at)
+                    within = with_bit_if_at_most(within, squares, bound)
+                hits = in_any_lane(within)
+                while hits:
+                    point = first_bit(hits)
+                    hits &= hits - 1
+                    place, kept = child * LEAF + point, kept + np.uint64(1)
+                    row = np.int64(kept) * SIMD_WIDTH
+                    store(distances, row, _distance(scanned[np.uint64(point)], last, place, at))
+                    candidates[kept], repeats = place, copies[np.uint64(place)]
+                    while True:
+                        queue[queued] = row
+                        queued, repeats = queued + np.uint64(1), repeats - 1
+                        if not repeats:
+                            break
+            if queued >= _RANKED_TOGETHER:
+                while queued >= _RANKED_TOGETHER:
+                    queued -= np.uint64(_RANKED_TOGETHER)
+                    _rank(best_bits, distance_bits, queue, np.int64(queued))
+                bound = add(load(best, len(best) - SIMD_WIDTH), splat(queries, tolerance))
+                bound = lesser(bound, splat(queries, reach))
+                widest = subtract(zero, smallest(subtract(zero, bound)))
+
+        end = np.uint64(starts[query])
+        if end + kept > len(found):
+            return query
+        for candidate in range(np.uint64(1), kept + np.uint64(1)):
+            near = at_most(load(distances, np.int64(candidate) * SIMD_WIDTH), bound)
+            found[end], spaces[end] = order[candidates[candidate]], near
+            end += np.uint64(near != 0)
+        starts[query + 1] = end
+    return len(queries)
+
+
+def nearest_in_bundle(
+    points: NDArray, copies: NDArray, queries: NDArray, wanted: int, tolerance: float, radius: float = np.inf
+) -> Iterator[Neighbours]:
+    """As `nearest`, for float32 rows that hold the shared axes, and then the last axis of each space."""
+    tree = build_tree(np.ascontiguousarray(points[:, :-SIMD_WIDTH]))
+    last = aligned((len(tree.leaves) * LEAF, SIMD_WIDTH), np.float32, 0)
+    last[: len(points)] = points.take(tree.order, axis=0)[:, -SIMD_WIDTH:]
+    placed_copies = np.minimum(copies, wanted).astype(np.int16)[tree.order]
+    limits = (wanted, tolerance, min(radius**2, float(np.finfo(np.float32).max)))
+    sequence = spatial_order(np.ascontiguousarray(queries[:, :-SIMD_WIDTH]), LEAF)
+
+    def search(piece: slice) -> list[Neighbours]:
+        results, rows = [], sequence[piece]
+        room = SIMD_WIDTH * wanted * len(rows) + 16 * LEAF
+        while len(rows):
+            asked = map(np.ascontiguousarray, np.hsplit(queries.take(rows, axis=0), [-SIMD_WIDTH]))
+            starts, found = np.zeros(len(rows) + 1, np.int64), np.empty(room, np.int32)
+            spaces = np.empty(room, np.uint16)
+            done = _descend(*tree, last, placed_copies, *asked, *limits, starts, found, spaces)
+            results.append(Neighbours(rows[:done], starts[: done + 1], found, spaces))
+            rows, room = rows[done:], 4 * room
+        return results
+
+    for results in thread_map(search, pieces(0, len(queries), _QUERIES_PER_PIECE)):
+        yield from results
