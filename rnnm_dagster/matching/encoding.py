@@ -175,8 +175,8 @@ def _encode_column(name: str, column: pd.Series, study: slice | NDArray, targete
     if column.dtype.kind == "M":
         return _encode_dates(name, column, study)
     values = np.ascontiguousarray(column.to_numpy())
-    if values.dtype == bool:
-        return _Column([_flag(name, name, "flag", values, study)])
+    if np.count_nonzero(raised := values == 1) == np.count_nonzero(values):
+        return _Column([_flag(name, name, "flag", raised, study)])
     return _encode_quantity(name, values, study, targeted)
 
 

@@ -228,3 +228,18 @@ def only(_: Any, lanes: Any, values: Any) -> Any:
         return builder.select(chosen, args[1], ir.Constant(args[1].type, None))
 
     return values(types.uint16, values), emit
+
+
+@intrinsic
+def add_at(_: Any, array: Any, offset: Any, values: Any) -> Any:
+    """Add a tuple of two or four `values` to as many elements, in one step."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        parts = cgutils.unpack_tuple(builder, args[2])
+        vector = ir.Constant(ir.VectorType(parts[0].type, len(parts)), ir.Undefined)
+        for lane, part in enumerate(parts):
+            vector = builder.insert_element(vector, part, _INT(lane))
+        address = builder.bitcast(_address(context, builder, array, *args[:2]), vector.type.as_pointer())
+        builder.store(builder.fadd(builder.load(address, align=4), vector), address, align=4)
+
+    return types.void(array, types.intp, types.UniTuple(array.dtype, len(values))), emit

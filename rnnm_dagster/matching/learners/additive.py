@@ -39,7 +39,10 @@ class Target:
 
     def losses(self, index: NDArray) -> NDArray:
         if self.binary:
-            return np.log1p(np.exp(-np.abs(index))) + np.maximum(index, 0) - self.values * index
+            smoothing = np.log(
+                1 + np.exp(-np.abs(index, dtype=np.float32))
+            )  # several times faster than in double
+            return smoothing + np.maximum(index, 0) - self.values * index
         return (self.values - index) ** 2
 
 

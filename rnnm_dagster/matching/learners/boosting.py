@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from ..exponential import exp
 from ..threads import kernel, thread_map
 from ..tuning import (
     CLEAR_Z,
@@ -26,7 +27,7 @@ from .additive import Additive, Target
 from .features import Features, to_bins
 from .learner import Fit, Task, gain
 from .terms import Terms
-from .trees import Table, add_tree, grow_tree, room_for_tree, tabulate
+from .trees import GROUP, add_tree, grow_tree, room_for_tree
 
 _MAX_PRODUCTS = 8
 _ADDITIVE_COLUMN = 1
@@ -34,55 +35,57 @@ _ADDITIVE_COLUMN = 1
 
 @kernel
 def _gradients(
-    training: NDArray,
-    offsets: NDArray,
-    stride: int,
-    values: NDArray,
-    binary: bool,
-    index: NDArray,
-    both: NDArray,
-) -> NDArray[np.uint32]:
-    """Pick a row from each `stride` of the training rows, and set its gradient + i × hessian."""
-    rows = np.empty(len(offsets), np.uint32)
+    training: NDArray, offsets: NDArray, stride: int, values: NDArray, binary: bool, index: NDArray
+) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
+    """Pick a row from each `stride` of the training rows, and give its gradient and hessian."""
+    rows, both = np.empty(len(offsets), np.uint32), np.empty((len(offsets), 2), np.float32)
     for pick in range(len(rows)):
-        row = rows[pick] = training[min(pick * stride + offsets[pick], len(training) - 1)]
-        mean, hessian = index[row], np.float32(1)
+        row = rows[pick] = training[np.uint64(min(pick * stride + offsets[pick], len(training) - 1))]
+        both[pick, 0], both[pick, 1] = values[row], index[row]
+    pairs = both.reshape(-1)
+    for pick in range(len(rows)):
+        mean, hessian = pairs[2 * pick + 1], np.float32(1)
         if binary:
-            mean = np.float32(1) / (np.float32(1) + np.exp(-mean))
+            mean = np.float32(1) / (np.float32(1) + exp(-mean))
             hessian = max(mean - mean * mean, np.float32(1e-6))
-        both[row] = complex(values[row] - mean, hessian)
-    return rows
+        pairs[2 * pick], pairs[2 * pick + 1] = pairs[2 * pick] - mean, hessian
+    return rows, both
 
 
 class _Fold:
     """One fold's trees, kept as what they predict."""
 
     def __init__(
-        self, table: Table, own: NDArray, index: NDArray, untreated: NDArray, seed: list[int]
+        self, codes: NDArray, bins: NDArray, own: NDArray, index: NDArray, untreated: NDArray, seed: list[int]
     ) -> None:
-        self.table, self.index, self.own = table, index, np.flatnonzero(own)
+        self.codes, self.bins, self.index, self.own = codes, bins, index, np.flatnonzero(own)
         self.training = np.flatnonzero(~own[: len(index)]).astype(np.uint32)
         self.testing = self.own[self.own < len(index)]
         self.untreated, self.as_untreated = (
             untreated[self.own].astype(np.float32),
-            table.codes.take(self.own, axis=1),
+            codes.take(self.own, axis=1),
         )
         self.as_untreated[0] = 0
-        self.generator, self.room = np.random.default_rng(seed), room_for_tree(table)
+        self.generator = np.random.default_rng(seed)
+
+    def _columns(self) -> NDArray[np.intp]:
+        """(trees, columns), in whole groups. The treatment always takes part, and fills the last group."""
+        width = len(self.codes)
+        used = GROUP * -(-min(width, max(MIN_COLUMNS, width // 2)) // GROUP)
+        shuffled = np.argsort(self.generator.random((TREES_PER_BATCH, width)) * (np.arange(width) > 0))
+        columns = np.zeros((TREES_PER_BATCH, used), np.intp)
+        columns[:, :width] = np.sort(shuffled[:, :used])
+        return columns
 
     def advance(self, target: Target, rate: float) -> None:
         """Add a batch of trees."""
-        count, width = len(self.training), len(self.table.codes)
+        count, tree = len(self.training), room_for_tree()
         stride = max(2, min(8, count // TREE_ROWS))
         offsets = self.generator.integers(stride, size=(TREES_PER_BATCH, -(-count // stride)), dtype=np.uint8)
-        # The treatment always takes part.
-        shuffled = np.argsort(self.generator.random((TREES_PER_BATCH, width)) * (np.arange(width) > 0))
-        columns = np.sort(shuffled[:, : 1 + max(MIN_COLUMNS, width // 2)]).astype(np.uint32)
-        both, (sums, *tree) = np.empty(len(self.index), np.complex64), self.room
-        for picks, used in zip(offsets, columns, strict=True):
-            rows = _gradients(self.training, picks, stride, target.values, target.binary, self.index, both)
-            grow_tree(self.table, rows, used, both, sums, *tree)
-            add_tree(self.table.codes, *tree, rate, self.index)
+        for picks, columns in zip(offsets, self._columns(), strict=True):
+            rows, both = _gradients(self.training, picks, stride, target.values, target.binary, self.index)
+            grow_tree(self.codes, self.bins, rows, columns, both, *tree)
+            add_tree(self.codes, *tree, rate, self.index)
             add_tree(self.as_untreated, *tree, rate, self.untreated)
 
 
@@ -113,9 +116,9 @@ def _ensemble(
     features: Features, target: Target, codes: NDArray, start: Fit, indices: NDArray, seed: int
 ) -> Fit:
     """Add trees to `start`, and to its `indices` (folds, rows) in place."""
-    fold_of, table = features.fold, tabulate(codes)
+    fold_of, bins = features.fold, codes.max(axis=1).astype(np.int64) + 1
     folds = [
-        _Fold(table, fold_of == number, index, start.untreated, [seed, 1, number])
+        _Fold(codes, bins, fold_of == number, index, start.untreated, [seed, 1, number])
         for number, index in enumerate(indices)
     ]
     fastest = min(FAST_RATE, SLOW_RATE * (features.size / TREE_ROWS) ** 0.5)

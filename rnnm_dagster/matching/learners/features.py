@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from ..sample import Sample
+from ..simd import SIMD_WIDTH, at_most, first_bit, load, splat
 from ..threads import kernel, pieces, thread_map
 
 BINS = 64
@@ -73,17 +74,13 @@ def tame(values: NDArray, size: int) -> NDArray:
 
 
 @kernel
-def _place(values: NDArray, edges: NDArray, codes: NDArray) -> None:
-    """A binary search, a step at a time for a block of rows, so that no row waits for the one before."""
-    for feature in range(len(values)):
-        for first in range(0, values.shape[1], 2048):
-            own, found = values[feature, first : first + 2048], codes[feature, first : first + 2048]
-            step = (edges.shape[1] + 1) // 2
-            while step:
-                cuts, size = edges[feature, step - 1 :], np.uint8(step)
-                for row in range(len(own)):
-                    found[row] += size * np.uint8(own[row] > cuts[found[row]])
-                step //= 2
+def _place(values: NDArray, edges: NDArray, lasts: NDArray, codes: NDArray) -> None:
+    """Count the `edges` below each value: first in blocks of sixteen by their `lasts`, and then in one block."""
+    blocks = load(lasts, 0)
+    for row in range(len(values)):
+        value = splat(values, values[row])
+        first = first_bit(at_most(value, blocks) | 1 << SIMD_WIDTH - 1) * SIMD_WIDTH
+        codes[row] = first + first_bit(at_most(value, load(edges, first)) | 1 << SIMD_WIDTH - 1)
 
 
 def to_bins(values: NDArray[np.float32], size: int, fine: bool = False) -> NDArray[np.uint8]:
@@ -93,13 +90,12 @@ def to_bins(values: NDArray[np.float32], size: int, fine: bool = False) -> NDArr
     shares a bin with it stays confounded.
     """
     count = min(256, max(BINS, size // _ROWS_PER_BIN))
-    edges = _quantiles(values[:, :size], np.arange(1, count) / count if fine else _EDGE_QUANTILES)
-    if fine:
-        edges = np.array(
-            [np.r_[cuts, np.full(255 - len(cuts), np.inf)] for cuts in map(np.unique, edges)], np.float32
-        )
-    codes = np.zeros(values.shape, np.uint8)
-    _place(values, np.ascontiguousarray(edges), codes)
+    quantiles = _quantiles(values[:, :size], np.arange(1, count) / count if fine else _EDGE_QUANTILES)
+    codes = np.empty(values.shape, np.uint8)
+    for row, cuts, out in zip(values, map(np.unique, quantiles) if fine else quantiles, codes, strict=True):
+        edges = np.full(SIMD_WIDTH**2, np.inf, np.float32)
+        edges[: len(cuts)] = cuts
+        _place(row, edges, edges[SIMD_WIDTH - 1 :: SIMD_WIDTH].copy(), out)
     return codes
 
 

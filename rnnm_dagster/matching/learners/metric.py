@@ -11,16 +11,21 @@ from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import OptimizeResult, minimize
 
-from ..threads import pieces, thread_map
+from ..exponential import exp
+from ..threads import kernel, pieces, thread_map
 from ..tuning import METRIC_STEPS, METRIC_TRIAL
 
 ROWS_PER_PIECE = 2000
-# Smaller values would make denormal products, which are slow.
-_LEAST_EXPONENT = -30
 # An adaptive lasso, with its corner rounded off, keeps idle features out of the metric.
 _CORNER, _MOST_PENALTY = 0.05, 30
 # The ridge's logarithm is searched in these units, so that it moves about as fast as the metric does.
 _RIDGE_STEP, _LOG_RIDGE_LIMITS = 3.0, (-6, 8)
+
+
+@kernel
+def _exponentiate(values: NDArray) -> None:
+    for place in range(len(values)):
+        values[place] = exp(values[place])
 
 
 def basis(points: NDArray, centres: NDArray, lines: NDArray) -> NDArray[np.float32]:
@@ -30,7 +35,7 @@ def basis(points: NDArray, centres: NDArray, lines: NDArray) -> NDArray[np.float
     left = np.column_stack([2 * centres, -np.einsum("ij,ij->i", centres, centres), np.ones(len(centres))])
     right = np.column_stack([points, np.ones(len(points)), -np.einsum("ij,ij->i", points, points)])
     np.matmul(left.astype(np.float32), right.T.astype(np.float32), out=bumps)
-    np.exp(np.maximum(bumps, _LEAST_EXPONENT, out=bumps), out=bumps)
+    _exponentiate(bumps.reshape(-1))
     out[len(centres) :] = lines.T
     return out
 

@@ -1,81 +1,93 @@
 """One regression tree on a table of bins, (columns, rows). Node i splits into 2i and 2i + 1.
 
-A node's histogram holds, for each cell, the sums of gradient and hessian as the parts of a complex number,
-so that one addition serves both. Eight columns' cells for one bin lie together, and make one vector.
+The tree's own rows and columns are first packed, eight columns to a word. A node's histogram holds the sums
+of gradient and hessian side by side, so that one addition serves both, and a word's eight cells for one bin
+make one vector.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..simd import SIMD_WIDTH, add, at_most, first_bit, load, multiply, splat, store, subtract, swap_pairs
+from ..simd import (
+    SIMD_WIDTH,
+    add,
+    add_at,
+    at_most,
+    first_bit,
+    load,
+    multiply,
+    splat,
+    store,
+    subtract,
+    swap_pairs,
+)
 from ..threads import kernel
 from ..tuning import DEPTH, MIN_LEAF_ROWS
 
+GROUP = SIMD_WIDTH // 2  # columns in a word
 _LEAVES = 1 << DEPTH
-_GROUP = SIMD_WIDTH // 2
-_GRADIENT_LANES = int("01" * _GROUP, 2)
+_GRADIENT_LANES = int("01" * GROUP, 2)
 _ALL_LEFT = 255
 _ROWS_PER_BLOCK = 4096
 
 
-class Table(NamedTuple):
-    codes: NDArray[np.uint8]  # (columns, rows)
-    cells: NDArray[np.uint16]  # (rows, columns): the same, as places in a histogram
-    starts: NDArray[np.int64]  # the first vector of each group of columns, and the end
-
-
-def tabulate(codes: NDArray[np.uint8]) -> Table:
-    columns = np.arange(len(codes))
-    bins = np.maximum.reduceat(codes.max(axis=1), columns[::_GROUP]).astype(np.int64) + 1
-    starts = np.r_[0, bins.cumsum()]
-    cells = np.multiply(codes.T, _GROUP, dtype=np.uint16, order="C")
-    cells += (_GROUP * starts[columns // _GROUP] + columns % _GROUP).astype(np.uint16)
-    return Table(codes, cells, starts)
-
-
 @kernel
 def _best_cut(sums: NDArray, starts: NDArray, whole: complex, floor: float) -> tuple[int, int, complex]:
-    """The column and bin to split at, and the sums to the left. `sums` is the histogram, as real numbers."""
+    """The packed column and the bin to split at, and the sums to the left as gradient + i × hessian."""
     lanes = np.empty(3 * SIMD_WIDTH, np.float32)
-    for pair in range(_GROUP):
+    for pair in range(GROUP):
         lanes[2 * pair], lanes[2 * pair + 1] = whole.real, whole.imag
     total, ridge = load(lanes, 0), splat(sums, floor)
     best, column, cut, found = whole.real**2 / (whole.imag + floor), 0, _ALL_LEFT, whole
+    to_beat = splat(sums, best)
     for group in range(len(starts) - 1):
         left = splat(sums, 0.0)
         for place in range(starts[group], starts[group + 1]):
             left = add(left, load(sums, place * SIMD_WIDTH))
             right = subtract(total, left)
-            below, above = swap_pairs(left), swap_pairs(right)
-            allowed = at_most(ridge, below) & at_most(ridge, above) & _GRADIENT_LANES
-            below, above = add(below, ridge), add(above, ridge)
+            below, above = swap_pairs(add(left, ridge)), swap_pairs(add(right, ridge))
             gain = add(multiply(multiply(left, left), above), multiply(multiply(right, right), below))
             divisor = multiply(below, above)
-            better = allowed & ~at_most(gain, multiply(splat(sums, best), divisor))
-            if better:
-                store(lanes, 0, gain)
-                store(lanes, SIMD_WIDTH, divisor)
-                store(lanes, 2 * SIMD_WIDTH, left)
+            better = ~at_most(gain, multiply(to_beat, divisor)) & _GRADIENT_LANES
+            if not better:
+                continue
+            better &= (at_most(ridge, left) & at_most(ridge, right)) >> 1
+            store(lanes, 0, gain)
+            store(lanes, SIMD_WIDTH, divisor)
+            store(lanes, 2 * SIMD_WIDTH, left)
             while better:
                 lane = first_bit(better)
                 better &= better - 1
                 if lanes[lane] > best * lanes[SIMD_WIDTH + lane]:
                     best = lanes[lane] / lanes[SIMD_WIDTH + lane]
-                    column, cut = group * _GROUP + lane // 2, place - starts[group]
+                    column, cut = group * GROUP + lane // 2, place - starts[group]
                     found = complex(lanes[2 * SIMD_WIDTH + lane], lanes[2 * SIMD_WIDTH + lane + 1])
+            to_beat = splat(sums, best)
     return column, cut, found
 
 
 @kernel
-def _histogram(cells: NDArray, columns: NDArray, rows: NDArray, both: NDArray, sums: NDArray) -> None:
-    for cell in range(len(sums)):
+def _pack(codes: NDArray, rows: NDArray, columns: NDArray, packed: NDArray) -> None:
+    """Fill `packed` (groups, rows, `GROUP`)."""
+    for first in range(0, len(rows), _ROWS_PER_BLOCK // 4):
+        some = rows[first : first + _ROWS_PER_BLOCK // 4]
+        for place in range(len(columns)):
+            own, out = codes[columns[place]], packed[place // GROUP, first:].reshape(-1)[place % GROUP :]
+            for row in range(np.uint64(len(some))):
+                out[row * np.uint64(GROUP)] = own[some[row]]
+
+
+@kernel
+def _histogram(packed: NDArray, starts: NDArray, rows: NDArray, both: NDArray, sums: NDArray) -> None:
+    for cell in range(starts[-1] * SIMD_WIDTH):
         sums[cell] = 0
-    for row in rows:
-        value, own = both[row], cells[row]
-        for column in columns:
-            sums[own[column]] += value
+    for group in range(len(packed)):
+        words, own = packed[group].reshape(-1).view(np.uint64), sums[starts[group] * SIMD_WIDTH :]
+        for row in rows:
+            word, pair = words[row], (both[row, 0], both[row, 1])
+            for column in range(GROUP):
+                code = np.int64(word >> np.uint64(8 * column) & np.uint64(255))
+                add_at(own, code * SIMD_WIDTH + 2 * column, pair)
 
 
 @kernel
@@ -86,49 +98,59 @@ def _partition(codes: NDArray, cut: int, rows: NDArray, spare: NDArray) -> int:
         rows[left] = spare[right] = row
         goes_right = np.uint64(codes[row] > cut)
         left, right = left + np.uint64(1) - goes_right, right + goes_right
-    for place in range(right):
-        rows[left + place] = spare[place]
+    rest = rows[left:]
+    for place in range(len(rest)):
+        rest[place] = spare[place]
     return int(np.int64(left))
 
 
 @kernel
 def grow_tree(
-    table: Table,
-    rows: NDArray,
+    codes: NDArray,
+    bins: NDArray,
+    picked: NDArray,
     columns: NDArray,
     both: NDArray,
-    sums: NDArray,
     splits: NDArray,
     steps: NDArray,
 ) -> None:
     """Fill `splits` with each node's column and cut, and `steps` with each leaf's Newton step.
 
-    both: by row of the table, gradient + i × hessian. rows: those to learn from, which it reorders.
-    sums: room for `DEPTH` histograms.
+    bins: of each column. picked: the rows to learn from. both: (picked, 2), their gradients and hessians.
+    columns: those to use, a multiple of `GROUP` in number.
     """
-    whole, spare = 0j, np.empty_like(rows)
-    for row in rows:
-        whole += both[row]
+    packed = np.empty((len(columns) // GROUP, len(picked), GROUP), np.uint8)
+    _pack(codes, picked, columns, packed)
+    starts = np.zeros(len(packed) + 1, np.int64)
+    for place in range(len(columns)):
+        group = place // GROUP
+        starts[group + 1] = max(starts[group + 1], starts[group] + bins[columns[place]])
+    sums = np.empty((DEPTH, starts[-1] * SIMD_WIDTH), np.float32)
+    rows, spare, whole = np.empty_like(picked), np.empty_like(picked), 0j
+    for row in range(len(rows)):
+        rows[row] = row
+    _histogram(packed, starts, rows, both, sums[0])
+    for code in range(starts[1]):
+        whole += complex(sums[0, code * SIMD_WIDTH], sums[0, code * SIMD_WIDTH + 1])
     floor = MIN_LEAF_ROWS * whole.imag / len(rows)
-    _histogram(table.cells, columns, rows, both, sums[0])
     # Depth first, the smaller child before the larger, whose histogram is its parent's less its sibling's.
     waiting, totals = np.empty((DEPTH + 1, 4), np.int64), np.empty(2 * _LEAVES, np.complex128)
     node, low, high, slot, totals[1], count = 1, 0, len(rows), 0, whole, 0
     while True:
-        column, cut, left = _best_cut(sums[slot].view(np.float32), table.starts, totals[node], floor)
-        splits[node, 0], splits[node, 1] = column, cut
+        column, cut, left = _best_cut(sums[slot], starts, totals[node], floor)
+        splits[node, 0], splits[node, 1] = columns[column], cut
         totals[2 * node], totals[2 * node + 1] = left, totals[node] - left
         if 2 * node < _LEAVES:
-            middle = low + _partition(table.codes[column], cut, rows[low:high], spare)
+            middle = low + _partition(packed[column // GROUP, :, column % GROUP], cut, rows[low:high], spare)
             if middle - low < high - middle:
                 larger, node, high = (2 * node + 1, middle, high, slot), 2 * node, middle
             else:
                 larger, node, low = (2 * node, low, middle, slot), 2 * node + 1, middle
             waiting[count, 0], waiting[count, 1], waiting[count, 2], waiting[count, 3] = larger
-            parent, slot, count = sums[slot], slot + 1, count + 1
-            _histogram(table.cells, columns, rows[low:high], both, sums[slot])
+            parent, child, slot, count = sums[slot], sums[slot + 1], slot + 1, count + 1
+            _histogram(packed, starts, rows[low:high], both, child)
             for cell in range(len(parent)):
-                parent[cell] -= sums[slot, cell]
+                parent[cell] -= child[cell]
         elif count:
             count -= 1
             node, low, high, slot = waiting[count, 0], waiting[count, 1], waiting[count, 2], waiting[count, 3]
@@ -154,7 +176,6 @@ def add_tree(codes: NDArray, splits: NDArray, steps: NDArray, rate: float, index
             block[row] += np.float32(rate) * steps[node[row]]
 
 
-def room_for_tree(table: Table) -> tuple[NDArray, NDArray, NDArray]:
-    """The `sums`, `splits` and `steps` of `grow_tree`."""
-    sums = np.empty((DEPTH, _GROUP * table.starts[-1]), np.complex64)
-    return sums, np.empty((_LEAVES, 2), np.int64), np.empty(2 * _LEAVES, np.float32)
+def room_for_tree() -> tuple[NDArray, NDArray]:
+    """The `splits` and `steps` of `grow_tree`."""
+    return np.empty((_LEAVES, 2), np.int64), np.empty(2 * _LEAVES, np.float32)

@@ -1,0 +1,24 @@
+"""The exponential in single precision, for kernels. A call to libm's would keep a loop from being vectorised."""
+
+import numpy as np
+
+from .threads import inlined
+
+_LOG2_E, _LN_2 = np.float32(np.log2(np.e)), np.float32(np.log(2))
+# Adding this rounds to a whole number, which then stands in the lowest bits.
+_ROUNDER = np.float32(1.5 * 2**23)
+_TAYLOR = tuple(1 / np.cumprod([1, *range(1, 7)], dtype=np.float32)[::-1])
+# Smaller values would make denormal products, which are slow.
+_REACH = np.float32(30)
+
+
+@inlined
+def exp(x: np.float32) -> np.float32:
+    """To about six digits, with `x` held within ±30."""
+    x = x if x > -_REACH else -_REACH
+    x = x if x < _REACH else _REACH
+    rounded = x * _LOG2_E + _ROUNDER
+    rest, value = x - (rounded - _ROUNDER) * _LN_2, _TAYLOR[0]
+    for coefficient in _TAYLOR[1:]:
+        value = value * rest + coefficient
+    return value * np.int32((np.float32(rounded).view(np.int32) + 127) << 23).view(np.float32)
