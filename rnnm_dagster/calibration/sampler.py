@@ -1,5 +1,6 @@
 """The PyMC model of a portfolio's effects and biases, sampled with nutpie. Importing this loads PyMC."""
 
+import ctypes
 import warnings
 from typing import Any
 
@@ -116,13 +117,19 @@ def sample(model: BiasModel, pooling: Pooling, seed: int, **effort: Any) -> tupl
     density = Tape(built.value_vars, built.logp())
     kept = Tape(built.value_vars, built.replace_rvs_by_values([wanted])[0])
 
+    def gradient() -> Any:
+        # This runs on nutpie's thread. Unless one claim on its Python state is never released, each gradient
+        # makes a new state and drops it again, which takes twice as long as the gradient itself.
+        ctypes.pythonapi.PyGILState_Ensure()
+        return density.value_and_gradient()
+
     def keeper(*_: int) -> Any:
         evaluate = kept.function()
         return lambda point: {"kept": evaluate(point)}
 
     target = from_pyfunc(
         density.size,
-        density.value_and_gradient,
+        gradient,
         keeper,
         [np.dtype(float)],
         [(sum(sizes.values()),)],
