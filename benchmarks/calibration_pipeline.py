@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from benchmarks.calibration import coverage, rmse
-from rnnm_dagster.calibration.frames import KEY
 from rnnm_dagster.home import Home
 from rnnm_dagster.pipeline.launch import refresh
 from rnnm_dagster.simulation.portfolio import write_portfolio
+from rnnm_dagster.terms import KEY
 from rnnm_dagster.warehouse.results import read_results
 
 

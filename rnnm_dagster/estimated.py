@@ -7,8 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from rnnm_dagster.calibration.audiences import audience_of, overlap
-from rnnm_dagster.calibration.frames import KEY
+from rnnm_dagster.calibration.audiences import audience_of, known_overlap, overlap
 from rnnm_dagster.calibration.holdout import COLUMNS
 from rnnm_dagster.calibration.shared_errors import correlations, error_sketches
 from rnnm_dagster.checks import objection
@@ -21,6 +20,7 @@ from rnnm_dagster.pipeline.holdouts import combine
 from rnnm_dagster.pipeline.portfolio import MONEY_KEYS
 from rnnm_dagster.pipeline.shared_errors import estimates_in_use
 from rnnm_dagster.summaries import empty_table, model_rows
+from rnnm_dagster.terms import KEY
 
 _MATCHED = ("outcome", "att", "se", "naive_att", "treated_mean", "n_treated", "n_control", "n_dropped")
 _AS_PUBLISHED = {"att": "holdout_att", "se": "holdout_se", "covariance": "holdout_cov"}
@@ -72,15 +72,11 @@ def gather(given: Estimate | Sequence[Any] | Mapping[Any, Any]) -> Estimated:
         "campaigns": campaigns,
     }
     used = set(estimates_in_use(matched, holdouts))
-    shared = float("nan")
-    if audiences:
-        exposed = [(name, audience.exposed) for name, audience in audiences]
-        shared = overlap(exposed, sum(len(ids) for _, ids in exposed))["portfolio_shared"].max()
+    exposed = [(name, audience.exposed) for name, audience in audiences]
     return Estimated(
         rows=model_rows(tables),
         correlations=correlations(sketch for sketch in _sketches(named) if sketch[:3] in used),
-        # Finding none says nothing about the campaigns that have no ids.
-        overlap=shared if shared > 0 or len(audiences) == len(origins) else None,
+        overlap=known_overlap(overlap(exposed, sum(len(ids) for _, ids in exposed)), len(origins)),
         economics=campaigns[MONEY_KEYS],
     )
 

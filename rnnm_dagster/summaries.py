@@ -10,7 +10,8 @@ import pandas as pd
 
 from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.pipeline.portfolio import model_inputs
-from rnnm_dagster.report.lifts import KEY, lift_table
+from rnnm_dagster.report.lifts import lift_table
+from rnnm_dagster.terms import KEY
 from rnnm_dagster.warehouse.store import arrow_schema
 from rnnm_dagster.warehouse.tables.catalogue import TABLES
 

@@ -142,3 +142,14 @@ def overlap(audiences: Iterable[tuple[str, Hashes]], exposures: int) -> pd.DataF
         {"campaign": name, "exposed": size, "shared": part.mean() if len(part) else np.nan}
         for (name, size, _), part in zip(kept, parts, strict=True)
     ).assign(portfolio_shared=several.mean() if len(several) else np.nan)
+
+
+def known_overlap(overlaps: pd.DataFrame, campaigns: int) -> float | None:
+    """From the rows of `overlap`, the share of exposed customers who are in several of so many campaigns.
+
+    Finding none says nothing about the campaigns that have no ids, so the share is then unknown.
+    """
+    if overlaps.empty:
+        return None
+    shared = overlaps["portfolio_shared"].max()
+    return shared if shared > 0 or len(overlaps) == campaigns else None

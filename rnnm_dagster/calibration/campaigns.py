@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from rnnm_dagster.calibration.frames import KEY, numbers, refuse
+from rnnm_dagster.calibration.frames import numbers, refuse
 from rnnm_dagster.errors import InputError
+from rnnm_dagster.terms import KEY
 
 REQUIRED = ("campaign", "obs_att", "obs_se")
 NUMBERS = (

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from rnnm_dagster.calibration.experiment import Groups, Mask
-from rnnm_dagster.calibration.frames import Z95, Floats
+from rnnm_dagster.calibration.frames import Floats
+from rnnm_dagster.terms import Z95
 
 # The tail is as many of the largest residuals as put this many into the smaller arm.
 _TAIL = 20

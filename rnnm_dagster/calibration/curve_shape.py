@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from rnnm_dagster.calibration.frames import KEY, Z95
+from rnnm_dagster.terms import KEY, Z95
 
 # The peak is the best of several weeks, so it has to stand clearer than one that was named beforehand.
 _PEAK_Z = 3

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from rnnm_dagster.calibration.frames import KEY, Floats, stack
+from rnnm_dagster.calibration.frames import Floats, stack
 from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio
+from rnnm_dagster.terms import KEY
 
 SHRUNK = ["scale", "scaled_discrepancy", "obs_weight", "combined_att", "kappa1_att", "kappa2_att"]
 COLUMNS = [

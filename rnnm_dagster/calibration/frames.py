@@ -11,9 +11,6 @@ from rnnm_dagster.messages import usual_spellings
 
 Floats = NDArray[np.float64]
 
-KEY = ["campaign", "outcome"]
-Z95 = 1.959963984540054
-
 
 def stack(parts: Iterable[pd.DataFrame], columns: Sequence[str]) -> pd.DataFrame:
     """The parts below one another, with exactly these columns even when there are no parts."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rnnm_dagster.calibration.frames import KEY
+from rnnm_dagster.terms import KEY
 
 # A campaign with no estimate of its own is taken to move the outcome by about this share of the baseline.
 _UNKNOWN_EFFECT = 0.25

@@ -8,12 +8,13 @@ import pandas as pd
 from scipy.special import ndtri
 
 from rnnm_dagster.calibration.evidence import blocks
-from rnnm_dagster.calibration.frames import KEY, Z95, Floats
+from rnnm_dagster.calibration.frames import Floats
 from rnnm_dagster.calibration.mixture import Mixture, Sampled
 from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio, correlation_matrix
 from rnnm_dagster.calibration.posterior import draws_of, effect_names
 from rnnm_dagster.calibration.scales import Scale
 from rnnm_dagster.calibration.similarity import unlike_tested
+from rnnm_dagster.terms import KEY, Z95
 
 LIFT = ["lift", "lift_sd", "lift_low", "lift_high"]
 COLUMNS = [*KEY, *LIFT, "evidence", "reason", "bias_to_erase", "unlike_tested"]

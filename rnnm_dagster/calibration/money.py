@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 
 from rnnm_dagster.calibration.figures import median_and_interval, ratio
-from rnnm_dagster.calibration.frames import KEY, Floats, numbers, refuse
+from rnnm_dagster.calibration.frames import Floats, numbers, refuse
 from rnnm_dagster.calibration.groups import GROUPS
 from rnnm_dagster.calibration.lift import corrected_lift, lift_draws
 from rnnm_dagster.calibration.portfolio import Portfolio
 from rnnm_dagster.calibration.totals import Ledger
 from rnnm_dagster.errors import InputError
+from rnnm_dagster.terms import KEY, TRUSTED
 
 
 def _ranged(*names: str) -> list[str]:
     return [name + end for name in names for end in ("", "_low", "_high")]
 
 
-TRUSTED = ("experiment", "calibrated")
 LIKELY = 0.9
 RETURNS = _ranged(
     *("incremental_conversions", "incremental_revenue", "profit"),

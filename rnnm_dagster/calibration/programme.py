@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from rnnm_dagster.calibration.evidence import Contrasts
-from rnnm_dagster.calibration.frames import Z95, Floats
+from rnnm_dagster.calibration.frames import Floats
 from rnnm_dagster.calibration.lift import corrected_lift, lift_draws
 from rnnm_dagster.calibration.portfolio import Portfolio
+from rnnm_dagster.terms import Z95
 
 # Standard deviations, as shares of a campaign's effect: of the part that comes at once and not evenly, and
 # of what is added or paid back in each of the next two windows.

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rnnm_dagster.calibration.frames import KEY, Floats, stack
+from rnnm_dagster.calibration.frames import Floats, stack
 from rnnm_dagster.calibration.money import verdict_of
 from rnnm_dagster.calibration.portfolio import Portfolio
 from rnnm_dagster.calibration.segments import Whole, split_lift
+from rnnm_dagster.terms import KEY
 
 ADDED = [
     *("share", "lift", "lift_low", "lift_high", "evidence", "basis", "heterogeneity_p"),

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr
 
-from rnnm_dagster.calibration.frames import KEY, Z95, stack
+from rnnm_dagster.calibration.frames import stack
 from rnnm_dagster.calibration.lift import LIFT, summarise_effects
 from rnnm_dagster.calibration.portfolio import OutcomeModel, Portfolio
 from rnnm_dagster.calibration.posterior import MAX_R_HAT, MIN_ESS
 from rnnm_dagster.checks import Check, checks_frame
+from rnnm_dagster.terms import KEY, Z95
 
 LEAVE_ONE_OUT = [
     *KEY,

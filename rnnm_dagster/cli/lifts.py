@@ -10,9 +10,10 @@ import pandas as pd
 from rnnm_dagster.cli.terminal import figure, say, show_table
 from rnnm_dagster.report import formatting, logs, summary, totals
 from rnnm_dagster.report.changes import what_changed
-from rnnm_dagster.report.lifts import KEY, lift_table
+from rnnm_dagster.report.lifts import lift_table
 from rnnm_dagster.report.payoff import break_even_of, is_priced, lacks_margin
 from rnnm_dagster.report.results import Results
+from rnnm_dagster.terms import KEY
 
 Tables = Mapping[str, pd.DataFrame]
 

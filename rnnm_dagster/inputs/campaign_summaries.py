@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rnnm_dagster.calibration.campaigns import NUMBERS, REASONS, REQUIRED
-from rnnm_dagster.calibration.frames import KEY, labels
+from rnnm_dagster.calibration.frames import labels
 from rnnm_dagster.config.definition import Spelling
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.assembly.roles import Header
@@ -18,6 +18,7 @@ from rnnm_dagster.inputs.parsing.reader import Reader
 from rnnm_dagster.inputs.parsing.table import Request, SourceTable
 from rnnm_dagster.inputs.sources.files import open_file
 from rnnm_dagster.messages import fold, legible
+from rnnm_dagster.terms import KEY
 
 _FLAGS = ("randomised", "triggered")
 _TEXT = ("campaign", "outcome", *REASONS)

@@ -8,7 +8,7 @@ import pandas as pd
 from rnnm_dagster.plots import estimate, model, portfolio
 from rnnm_dagster.plots.chart import Chart
 from rnnm_dagster.plots.curve import curve_chart
-from rnnm_dagster.report.lifts import KEY
+from rnnm_dagster.terms import KEY
 from rnnm_dagster.warehouse.store import Store
 from rnnm_dagster.warehouse.tables import calibration, matching
 

@@ -5,8 +5,8 @@ import json
 import pandas as pd
 
 from rnnm_dagster.calibration.curve_shape import pulled_forward
-from rnnm_dagster.calibration.frames import KEY
 from rnnm_dagster.calibration.groups import groups_of
+from rnnm_dagster.terms import KEY
 
 
 def with_log_findings(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from rnnm_dagster.checks import Check, checks_frame
+from rnnm_dagster.terms import KEY
 from rnnm_dagster.warehouse.artifact_store import ArtifactStore
 from rnnm_dagster.warehouse.cache import Rows
 from rnnm_dagster.warehouse.faults import DamagedFileError
@@ -15,7 +16,6 @@ from rnnm_dagster.warehouse.tables.calibration import HOLDOUT_CHECKS, HOLDOUT_LI
 if TYPE_CHECKING:
     from rnnm_dagster.calibration.audiences import Audience
 
-_KEY = ["campaign", "outcome"]
 _OTHER_OFFER = (
     "The control got another offer and the lift test's holdout got none, so they measure different things."
 )
@@ -76,7 +76,7 @@ def combine(
     own = own.assign(holdout_fault=own["holdout_fault"].astype(object).fillna(shared))
     rows = {(row["campaign"], row["outcome"]): row for row in own.to_dict("records")}
     added = list(scopes.items())
-    for test in tests.merge(matched[_KEY], on=_KEY).to_dict("records"):
+    for test in tests.merge(matched[KEY], on=KEY).to_dict("records"):
         name, earlier = test["campaign"], rows.get(key := (test["campaign"], test["outcome"]), {})
         if earlier and pd.isna(earlier["holdout_fault"]):
             added.append((name, Check("lift_test_used", False, float("nan"), _OVERRULED)))
@@ -87,7 +87,7 @@ def combine(
             "holdout_fault": _OTHER_OFFER if name in offers else None,
             "matched_fault": earlier.get("matched_fault"),
         }
-    lift = pd.DataFrame(rows.values(), columns=HOLDOUT_LIFT.names).merge(matched, on=_KEY)
+    lift = pd.DataFrame(rows.values(), columns=HOLDOUT_LIFT.names).merge(matched, on=KEY)
     exposed = lift["n_exposed"].astype(float).fillna(lift["n_treated"] + lift["n_dropped"]).astype(int)
     lift["holdout_mismatch"] = list(map(holdout_mismatch, lift["n_treated"], exposed))
     more = checks_frame(check for _, check in added).assign(campaign=[name for name, _ in added])

@@ -14,7 +14,7 @@ from rnnm_dagster.pipeline.step import Step
 from rnnm_dagster.plots.embed import markdown_image
 from rnnm_dagster.report.curve import curve_sentence
 from rnnm_dagster.report.formatting import Unit
-from rnnm_dagster.report.lifts import KEY
+from rnnm_dagster.terms import KEY
 from rnnm_dagster.warehouse.schema import Table
 from rnnm_dagster.warehouse.store import Store
 from rnnm_dagster.warehouse.tables.catalogue import TABLES

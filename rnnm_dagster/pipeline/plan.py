@@ -5,8 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from rnnm_dagster.pipeline.portfolio import prepared
-
-_KEY = ["campaign", "outcome"]
+from rnnm_dagster.terms import KEY
 
 
 def plan(
@@ -26,9 +25,9 @@ def plan(
     rows = portfolio.rows
     if rows.empty:
         return pd.DataFrame()
-    known = rows[_KEY].merge(counts, how="left").merge(matched, how="left").merge(holdouts, how="left")
+    known = rows[KEY].merge(counts, how="left").merge(matched, how="left").merge(holdouts, how="left")
     from_logs = rows["campaign"].isin(logged["campaign"])
-    figures = {key: dict(own[["name", "figure"]].to_numpy()) for key, own in checks.groupby(_KEY)}
+    figures = {key: dict(own[["name", "figure"]].to_numpy()) for key, own in checks.groupby(KEY)}
     largest = {
         row.Index: largest_holdout(
             figures[row.campaign, row.outcome], row.n_treated, takes_controls=not from_logs[row.Index]

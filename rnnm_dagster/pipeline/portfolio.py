@@ -15,6 +15,7 @@ from rnnm_dagster.checks import Check
 from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.messages import listing
 from rnnm_dagster.pipeline.workers import Call
+from rnnm_dagster.terms import KEY
 from rnnm_dagster.warehouse.artifact_store import ArtifactStore
 from rnnm_dagster.warehouse.cache import Rows
 from rnnm_dagster.warehouse.tables import calibration, decisions
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from rnnm_dagster.calibration.posterior import Posterior
 
 MONEY_KEYS = ["campaign", "cost", "conversion", "revenue", "margin", "value_per_conversion"]
-_KEY = ["campaign", "outcome"]
 _COLUMNS = [
     *("campaign", "outcome", "obs_att", "obs_se", "naive_att", "withheld", "n_treated", "n_control"),
     *("holdout_att", "holdout_se", "holdout_cov", "holdout_fault", "holdout_mismatch"),
@@ -53,8 +53,8 @@ def model_inputs(
     """As JSON, the frame that `correct_bias` takes and its settings. Costs are not among them."""
     rows = (
         matched.rename(columns={"att": "obs_att", "se": "obs_se"})
-        .merge(counts, on=_KEY, suffixes=("", "_all"))
-        .merge(holdouts, on=_KEY, how="left")
+        .merge(counts, on=KEY, suffixes=("", "_all"))
+        .merge(holdouts, on=KEY, how="left")
         .merge(campaigns[["campaign", "attributes", "date"]], on="campaign")
     )
     # Where a sound experiment stands alone, the lift describes its exposed customers, matched or not.
@@ -98,7 +98,7 @@ def _with_logged(rows: pd.DataFrame, logged: pd.DataFrame) -> pd.DataFrame:
     middle = own["first_sent_at"] + (own["last_sent_at"] - own["first_sent_at"]) / 2
     days = {name: f"{at:%Y-%m-%d}" for name, at in middle.items()}
     return rows.assign(
-        control_mean=[usual.get(key) for key in rows[_KEY].itertuples(index=False, name=None)],
+        control_mean=[usual.get(key) for key in rows[KEY].itertuples(index=False, name=None)],
         triggered=rows["campaign"].map(own["triggered"].to_dict()),
         date=[days.get(name, date) for name, date in rows[["campaign", "date"]].to_numpy()],
     )
@@ -251,22 +251,21 @@ def value(
     kept_money: pd.DataFrame,
     kept_increments: pd.DataFrame,
 ) -> Rows:
+    from rnnm_dagster.calibration.audiences import known_overlap
     from rnnm_dagster.calibration.money import value_campaigns
 
     model = _model(inputs)
     stale = terms["campaign"].isin(published.loc[published["stale"], "campaign"])
-    shared = overlaps["portfolio_shared"].max()
     money = value_campaigns(
         model.portfolio,
         draws,
         terms.assign(stale=stale),
-        # Finding none says nothing about the campaigns that have no ids.
-        overlap=shared if shared > 0 or len(overlaps) == len(terms) > 0 else None,
+        overlap=known_overlap(overlaps, len(terms)),
         groups=groups,
         seed=model.seed,
     )
     # What a stale campaign caused stays as it was published. What that is worth is no longer known.
-    caused = kept_money.filter(regex="^(campaign|evidence|incremental_)")
+    caused = kept_money.drop(columns=decisions.CAMPAIGN_MONEY.money)
     caused = caused.assign(no_verdict="stale", left_out="stale")
     return {
         decisions.CAMPAIGN_MONEY: _with_kept(money.campaigns, caused),

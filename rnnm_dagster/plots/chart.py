@@ -22,7 +22,6 @@ Point = tuple[float, float]
 INK = "#1b2433"
 MUTED = "#5b6575"
 GRID = "#e4e7ec"
-Z95 = 1.959964
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 
 

@@ -9,7 +9,6 @@ from rnnm_dagster.plots.chart import (
     HOLDOUT,
     MATCHED,
     NAIVE,
-    Z95,
     ZERO,
     Axis,
     Columns,
@@ -17,6 +16,7 @@ from rnnm_dagster.plots.chart import (
     lift_axis,
     rule,
 )
+from rnnm_dagster.terms import Z95
 
 SERIES = {"Naive": NAIVE, "Matched": MATCHED, "Holdout": HOLDOUT, "Corrected": CORRECTED}
 OFFSETS = dict(zip(SERIES, (-0.3, -0.1, 0.1, 0.3), strict=True))

@@ -8,7 +8,6 @@ from rnnm_dagster.plots.chart import (
     GUIDE,
     HOLDOUT,
     MATCHED,
-    Z95,
     Chart,
     Columns,
     Layer,
@@ -19,6 +18,7 @@ from rnnm_dagster.plots.chart import (
     name_axis,
 )
 from rnnm_dagster.plots.forest import forest_axis, forest_layers, readings
+from rnnm_dagster.terms import Z95
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from rnnm_dagster.report.payoff import HELD_BACK, STALE, TRUSTED
+from rnnm_dagster.report.payoff import HELD_BACK, STALE
 from rnnm_dagster.report.results import Results, Row
+from rnnm_dagster.terms import TRUSTED
 
 _HOLD_OUT = "Hold out a random share next time."
 # By blocking check. A cause comes before its symptoms: poor overlap also spoils the balance.

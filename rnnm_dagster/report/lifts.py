@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-KEY = ["campaign", "outcome"]
+from rnnm_dagster.terms import KEY
+
 PAYOFF = [
     *("verdict", "p_break_even", "break_even_margin", "break_even_margin_low", "break_even_margin_high"),
     *("cost", "profit", "profit_low", "profit_high", "no_verdict"),

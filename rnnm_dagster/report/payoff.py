@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from rnnm_dagster.report import formatting
+from rnnm_dagster.terms import TRUSTED
 
-TRUSTED = ("experiment", "calibrated")
 VERDICTS = ("lost money", "likely lost money", "too close to call", "likely paid off", "paid off")
 UNLIKE, STALE = "unlike tested", "stale"
 # By `campaign_money.no_verdict`: in a few words, and in full.

@@ -5,9 +5,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from rnnm_dagster.report import formatting, logs
-from rnnm_dagster.report.payoff import STALE, TRUSTED, VERDICTS, break_even, lacks_margin
+from rnnm_dagster.report.payoff import STALE, VERDICTS, break_even, lacks_margin
 from rnnm_dagster.report.results import Results, Row
 from rnnm_dagster.report.totals import without_margin
+from rnnm_dagster.terms import TRUSTED
 
 SET_ASIDE = (
     "Other campaigns are corrected without it, which can move their lifts and verdicts too. Check how the "

@@ -1,17 +1,21 @@
 """How a table is declared. Its DDL, its Dagster metadata and the data dictionary all come from this."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 
 @dataclass(frozen=True)
 class Column:
-    """`sources` are the "table.column" names that it is computed from."""
+    """`sources` are the "table.column" names that it is computed from.
+
+    money: it depends on a campaign's cost or margin, so a stale campaign has no value in it.
+    """
 
     name: str
     type: str
     description: str
     sources: tuple[str, ...] = ()
+    money: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,10 @@ class Table:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def money(self) -> list[str]:
+        return [column.name for column in self.columns if column.money]
 
     @property
     def order(self) -> str:
@@ -73,6 +81,10 @@ def flag(name: str, description: str, *sources: str) -> Column:
 
 def moment(name: str, description: str, *sources: str) -> Column:
     return Column(name, "TIMESTAMP", f"{description} In UTC.", sources)
+
+
+def money(*columns: Column) -> tuple[Column, ...]:
+    return tuple(replace(column, money=True) for column in columns)
 
 
 CAMPAIGN = text("campaign", "The campaign's name.")

@@ -17,6 +17,7 @@ from rnnm_dagster.pipeline.assets.calibration import (
 from rnnm_dagster.pipeline.assets.inputs import audiences, campaigns, log_campaigns, raw_campaigns
 from rnnm_dagster.pipeline.assets.matching import lift_curve, median_att, segment_estimates
 from rnnm_dagster.pipeline.step import Step
+from rnnm_dagster.terms import KEY
 from rnnm_dagster.warehouse.tables.decisions import INCREMENTS
 from rnnm_dagster.warehouse.tables.matching import MATCHING_CHECKS
 
@@ -69,7 +70,7 @@ def campaign_money(step: Step) -> None:
 )
 def segment_lift(step: Step) -> None:
     levels, kept = step.last_good(segment_estimates), status.kept_rows(step, campaign_status)
-    kept = kept.drop(columns=kept.filter(regex="^(cost|profit|p_break_even|verdict)").columns)
+    kept = kept.drop(columns=step.asset.table.money)
     if levels.empty:
         step.derive(pd.DataFrame, kept)
         return
@@ -98,15 +99,14 @@ def group_totals(step: Step) -> None:
     version=2,
 )
 def holdout_plan(step: Step) -> None:
-    key = ["campaign", "outcome"]
     step.derive(
         plan.plan,
         model_of(step),
         bias_posterior,
         effect_draws,
-        step.last_good(raw_campaigns)[[*key, "n_treated", "n_holdout"]],
-        step.last_good(median_att)[[*key, "n_dropped"]],
-        step.last_good(median_att, MATCHING_CHECKS)[[*key, "name", "figure"]],
-        step.read(holdout_lift)[[*key, "design"]],
+        step.last_good(raw_campaigns)[[*KEY, "n_treated", "n_holdout"]],
+        step.last_good(median_att)[[*KEY, "n_dropped"]],
+        step.last_good(median_att, MATCHING_CHECKS)[[*KEY, "name", "figure"]],
+        step.read(holdout_lift)[[*KEY, "design"]],
         step.last_good(log_campaigns)[["campaign", "maturity", "n_sends"]],
     )

@@ -3,14 +3,14 @@
 from rnnm_dagster.warehouse.schema import Table, moment, text
 
 _ASSET = text("asset", "The asset's name.")
-_KEY = text("cache_key", "The hash of a result's inputs and of its stage's version.")
+_CACHE_KEY = text("cache_key", "The hash of a result's inputs and of its stage's version.")
 
 CACHE_ENTRIES = Table(
     "cache_entries",
     "stored result",
     "The results that the cache holds whole.",
     ("cache_key",),
-    (_KEY, moment("finished_at", "When it was computed.")),
+    (_CACHE_KEY, moment("finished_at", "When it was computed.")),
     scope="kept",
     published=False,
 )
@@ -23,7 +23,7 @@ ASSET_KEYS = Table(
     (
         _ASSET,
         text("campaign", "Empty for a result about all campaigns."),
-        _KEY,
+        _CACHE_KEY,
         text("failure", "Why it has none."),
     ),
     scope="kept",

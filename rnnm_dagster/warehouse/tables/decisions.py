@@ -1,6 +1,17 @@
 """The published lift, what it is worth, and what to test next."""
 
-from rnnm_dagster.warehouse.schema import CAMPAIGN, OUTCOME, Column, Table, count, flag, moment, number, text
+from rnnm_dagster.warehouse.schema import (
+    CAMPAIGN,
+    OUTCOME,
+    Column,
+    Table,
+    count,
+    flag,
+    moment,
+    money,
+    number,
+    text,
+)
 
 _LIFT = ("median_att.att", "holdout_lift.holdout_att", "bias_posterior.value")
 _NOISE = ("median_att.se", "holdout_lift.holdout_se", "bias_posterior.value")
@@ -78,25 +89,30 @@ CAMPAIGN_MONEY = Table(
     (
         CAMPAIGN,
         text("evidence", "The grade of the lift that its revenue comes from.", "corrected_lift.evidence"),
-        number("cost", "What it cost.", "campaigns.cost"),
+        *money(number("cost", "What it cost.", "campaigns.cost")),
         *_ranged("incremental_conversions", "Conversions that it caused.", "campaigns.conversion"),
         *_ranged("incremental_revenue", "Revenue that it caused.", "campaigns.revenue"),
-        *_ranged(
-            "profit", "That revenue times the margin, less the cost.", "campaigns.margin", "campaigns.cost"
-        ),
-        *_ranged("iroas", "Incremental return on spend: that revenue over the cost.", "campaigns.cost"),
-        *_ranged("cost_per_conversion", "The cost of each conversion that it caused.", "campaigns.cost"),
-        *_ranged(
-            "break_even_margin",
-            "The margin at which it breaks even: the cost over that revenue. Above 1, no margin would do. "
-            "Empty if revenue did not rise, or the lift is uncalibrated.",
-            "campaigns.cost",
-        ),
-        number("p_break_even", "The probability of a profit.", "corrected_lift.lift", "campaigns.cost"),
-        text(
-            "verdict",
-            "`paid off` or `lost money` when the profit's interval excludes zero; `likely paid off` or "
-            "`likely lost money` when 90% sure; else `too close to call`.",
+        *money(
+            *_ranged(
+                "profit",
+                "That revenue times the margin, less the cost.",
+                "campaigns.margin",
+                "campaigns.cost",
+            ),
+            *_ranged("iroas", "Incremental return on spend: that revenue over the cost.", "campaigns.cost"),
+            *_ranged("cost_per_conversion", "The cost of each conversion that it caused.", "campaigns.cost"),
+            *_ranged(
+                "break_even_margin",
+                "The margin at which it breaks even: the cost over that revenue. Above 1, no margin would "
+                "do. Empty if revenue did not rise, or the lift is uncalibrated.",
+                "campaigns.cost",
+            ),
+            number("p_break_even", "The probability of a profit.", "corrected_lift.lift", "campaigns.cost"),
+            text(
+                "verdict",
+                "`paid off` or `lost money` when the profit's interval excludes zero; `likely paid off` or "
+                "`likely lost money` when 90% sure; else `too close to call`.",
+            ),
         ),
         text(
             "no_verdict",

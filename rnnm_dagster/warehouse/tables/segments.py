@@ -1,9 +1,9 @@
 """The lift within each segment."""
 
-from rnnm_dagster.warehouse.schema import CAMPAIGN, OUTCOME, Table, count, number, text
+from rnnm_dagster.warehouse.schema import CAMPAIGN, OUTCOME, Table, count, money, number, text
 
 _GRAIN = "campaign, outcome, segment and level"
-_KEY = ("campaign", "outcome", "segment", "level")
+_LEVEL_KEY = ("campaign", "outcome", "segment", "level")
 _LEVEL = (
     CAMPAIGN,
     OUTCOME,
@@ -27,7 +27,7 @@ SEGMENT_ESTIMATES = Table(
     "segment_estimates",
     _GRAIN,
     "What matching, and the campaign's own experiment, say of each level taken alone.",
-    _KEY,
+    _LEVEL_KEY,
     (
         *_LEVEL,
         *_MATCHED,
@@ -46,7 +46,7 @@ SEGMENT_LIFT = Table(
     _GRAIN,
     "What each campaign caused within each segment. Act on `lift` and `profit`: a segment's levels add up to "
     "the campaign's. `att` is the matched lift before any correction.",
-    _KEY,
+    _LEVEL_KEY,
     (
         *_LEVEL,
         *_MATCHED,
@@ -67,20 +67,22 @@ SEGMENT_LIFT = Table(
             "differ. It is the same in each of the segment's rows.",
             *_LIFT,
         ),
-        number(
-            "profit",
-            "Its extra revenue times the margin, less its share of the cost. It is in the rows of the "
-            "outcome that revenue comes from.",
-            *_PROFIT,
-        ),
-        number("profit_low", "The lower end of its 95% interval.", *_PROFIT),
-        number("profit_high", "The upper end.", *_PROFIT),
-        number("p_break_even", "The probability of a profit.", *_PROFIT),
-        text(
-            "verdict",
-            "As in `campaign_money`. Empty if the campaign has none, or the level has no `basis`.",
-            "campaign_money.verdict",
-            *_LIFT,
+        *money(
+            number(
+                "profit",
+                "Its extra revenue times the margin, less its share of the cost. It is in the rows of the "
+                "outcome that revenue comes from.",
+                *_PROFIT,
+            ),
+            number("profit_low", "The lower end of its 95% interval.", *_PROFIT),
+            number("profit_high", "The upper end.", *_PROFIT),
+            number("p_break_even", "The probability of a profit.", *_PROFIT),
+            text(
+                "verdict",
+                "As in `campaign_money`. Empty if the campaign has none, or the level has no `basis`.",
+                "campaign_money.verdict",
+                *_LIFT,
+            ),
         ),
     ),
 )
