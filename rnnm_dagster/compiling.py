@@ -27,6 +27,11 @@ class _FirstCompilation(event.Listener):
         pass
 
 
+def has_compiled() -> bool:
+    """Whether the notice has been given, which makes this a first run."""
+    return _FirstCompilation.untold.locked()
+
+
 @contextmanager
 def announcing_compilation(say: Callable[[str], object]) -> Iterator[None]:
     """In here, `say` is told if a kernel has to be compiled, at most once in a process."""

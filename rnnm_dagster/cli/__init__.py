@@ -1,7 +1,5 @@
 """The `rnnm` command. Commands import what they need when they run, so that `--help` is quick."""
 
-import atexit
-import gc
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -11,6 +9,7 @@ import typer
 from rnnm_dagster.cli import estimate, homes, outputs, refresh, ui
 from rnnm_dagster.cli.terminal import complain
 from rnnm_dagster.errors import RnnmError
+from rnnm_dagster.garbage import collect_less_often
 from rnnm_dagster.messages import showing_values
 
 # Rich tracebacks are off because they can print local variables, and so customer rows.
@@ -47,8 +46,7 @@ def _rnnm(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. What the user can put right is one message, with no traceback."""
-    # Else the interpreter's last act is to search all of Dagster's and PyMC's objects for cycles.
-    atexit.register(gc.freeze)
+    collect_less_often()
     try:
         app(arguments, prog_name="rnnm")
     except RnnmError as error:

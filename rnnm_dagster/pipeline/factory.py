@@ -123,7 +123,9 @@ def _define_asset(
             step.finish()
             for partition, shown in metadata.by_partition(step).items() if chosen else ():
                 context.add_asset_metadata(shown, partition_key=partition)
-            return dg.MaterializeResult(metadata=metadata.describe(step))
+            # In the result, it would be stored with the step's output as well.
+            context.add_asset_metadata(metadata.describe(step))
+            return dg.MaterializeResult()
 
     return materialise
 

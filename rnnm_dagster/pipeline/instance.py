@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
@@ -15,6 +16,7 @@ from rnnm_dagster.pipeline.partitions import PARTITIONS
 from rnnm_dagster.warehouse.cache import digest
 
 KEPT_RUNS = 30
+_RUNS = Path("history", "runs")
 
 _SETTINGS = """\
 # Written once by rnnm-dagster, and yours to edit.
@@ -67,9 +69,17 @@ def prepare_instance(home: Home) -> Path:
     return folder
 
 
-def open_instance(home: Home) -> dg.DagsterInstance:
+@contextmanager
+def open_instance(home: Home) -> Iterator[dg.DagsterInstance]:
     """The instance, for a run in this process."""
-    return dg.DagsterInstance.from_config(str(prepare_instance(home)))
+    folder = prepare_instance(home)
+    with dg.DagsterInstance.from_config(str(folder)) as instance, ExitStack() as held:
+        # Dagster connects anew for each query, and SQLite folds in and deletes its log whenever the last
+        # connection closes. The run's own file is left to do that, since the UI watches it for new events.
+        with suppress(sqlite3.Error):  # dagster.yaml may name another storage.
+            index = sqlite3.connect(f"{(folder / _RUNS / 'index.db').absolute().as_uri()}?mode=rw", uri=True)
+            held.enter_context(closing(index)).execute("PRAGMA schema_version").fetchall()
+        yield instance
 
 
 def close_killed_runs(instance: dg.DagsterInstance, run_ids: Iterable[str]) -> None:
@@ -90,7 +100,7 @@ def forget_old_runs(instance: dg.DagsterInstance, home: Home) -> None:
     for run_id in set(old) - _current_runs(instance):
         instance.delete_run(run_id)
         # Dagster leaves the run's emptied file behind.
-        for path in (folder / "history" / "runs").glob(f"{run_id}.db*"):
+        for path in (folder / _RUNS).glob(f"{run_id}.db*"):
             path.unlink()
 
 

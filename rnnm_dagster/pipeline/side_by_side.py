@@ -12,6 +12,7 @@ from itertools import islice
 from queue import SimpleQueue
 from typing import Any
 
+from rnnm_dagster.garbage import collect_less_often
 from rnnm_dagster.pipeline.workers import Call, attempt, attempt_elsewhere
 from rnnm_dagster.warehouse.artifact_store import ArtifactStore
 
@@ -22,6 +23,8 @@ WORTH_STARTING_BYTES = 4 << 20
 # Each holds a few hundred MB of libraries.
 _MOST_PROCESSES = 8
 _ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+# By default loky takes 300 MB of growth for a leak, and a new child has to load everything again.
+_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e9"}
 # So that the children of a killed refresh do not stay for ever.
 _IDLE_SECONDS = 60
 
@@ -56,16 +59,21 @@ class SideBySide:
         if not 2 <= processes <= len(sizes):
             return False
         while len(self._children) < processes - 1:
-            self._children.append(
-                child := loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+            child = loky.ProcessPoolExecutor(
+                1, timeout=_IDLE_SECONDS, initializer=collect_less_often, env=_ENVIRONMENT
             )
+            self._children.append(child)
             child.submit(_load_statistics).add_done_callback(partial(self._admit, child))
         return True
 
-    def submit_all(self, calls: Sequence[Call]) -> list[Callable[[], Any]]:
-        """For each call, what waits for its result or a `Failed`."""
+    def submit_all(self, calls: Sequence[Call], alike: bool = False) -> list[Callable[[], Any]]:
+        """For each call, what waits for its result or a `Failed`. alike: they need the same kernels."""
+        from rnnm_dagster.compiling import has_compiled
         from rnnm_dagster.matching.threads import thread_map
 
+        if alike and has_compiled():
+            # The first compiles for all. Else every process would do the same compiling at the same time.
+            return [partial(attempt, calls[0], self._files), *self.submit_all(calls[1:])]
         # Within it a call starts no threads of its own.
         results, finished = thread_map(self._run, calls), list[Any]()
 

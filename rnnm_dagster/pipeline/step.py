@@ -147,11 +147,10 @@ class Step:
     def put(self, key: str, rows: pd.DataFrame | Rows, campaign: str | None = None) -> None:
         tables = {self.asset.table: rows} if isinstance(rows, pd.DataFrame) else rows
         if campaign is not None:
-            tables = {table: frame.assign(campaign=campaign) for table, frame in tables.items()}
             self.recomputed = self.recomputed or []
             if self.recomputed[-1:] != [campaign]:
                 self.recomputed.append(campaign)
-        self.cache.put(key, tables)
+        self.cache.put(key, tables, **({} if campaign is None else {"campaign": campaign}))
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Any]]:
         """The results of the jobs that succeed. One that fails fails its campaign, and no other."""
@@ -186,7 +185,7 @@ class Step:
         small, together, here = [job for job in jobs if job.small], [], InProcess(self.cache.files)
         pool = self.warehouse.side_by_side
         if small and isinstance(self.workers, InProcess) and pool.takes([job.size or 0 for job in small]):
-            waits = pool.submit_all([job.call for job in small])
+            waits = pool.submit_all([job.call for job in small], alike=True)
             together = [(job._replace(forecast=None), wait) for job, wait in zip(small, waits, strict=True)]
             jobs = [job for job in jobs if not job.small]
         return together + [(job, (here if job.here else self.workers).submit(job.call)) for job in jobs]

@@ -79,10 +79,12 @@ class Cache:
         self._unsaved: dict[str, dict[Table, pa.Table]] = {}
         self._saved = time.monotonic()
 
-    def put(self, key: str, rows: Rows) -> None:
+    def put(self, key: str, rows: Rows, **constants: Any) -> None:
         """Rows are saved within a few seconds, and at the latest when an asset's state is."""
         self._unsaved[key] = {
-            table: typed(table, frame).append_column("cache_key", pa.array([key] * len(frame), pa.string()))
+            table: typed(table, frame, **constants).append_column(
+                "cache_key", pa.array([key] * len(frame), pa.string())
+            )
             for table, frame in rows.items()
         }
         if time.monotonic() - self._saved > SAVE_SECONDS:

@@ -73,16 +73,16 @@ def arrow_schema(table: Table) -> pa.Schema:
     return pa.schema([(column.name, _ARROW_TYPES[column.type]) for column in table.columns])
 
 
-def typed(table: Table, frame: pd.DataFrame) -> pa.Table:
-    """The table's columns, in their declared types. NaN becomes NULL."""
+def typed(table: Table, frame: pd.DataFrame, **constants: Any) -> pa.Table:
+    """The table's columns, in their declared types. NaN becomes NULL. `constants` fill whole columns."""
     schema = arrow_schema(table)
-    if not len(frame):
+    if not (count := len(frame)):
         return schema.empty_table()
-    columns = [pa.array(frame[name], from_pandas=True) for name in schema.names]
-    return pa.table(
-        [
-            pa.nulls(len(values), kind) if values.null_count == len(values) else values.cast(kind)
-            for values, kind in zip(columns, schema.types, strict=True)
-        ],
-        schema=schema,
-    )
+
+    def column(name: str, kind: pa.DataType) -> pa.Array:
+        values = pa.array([constants[name]] * count if name in constants else frame[name], from_pandas=True)
+        if values.type == kind:
+            return values
+        return pa.nulls(count, kind) if values.null_count == count else values.cast(kind)
+
+    return pa.table(list(map(column, schema.names, schema.types)), schema=schema)

@@ -1,6 +1,7 @@
 """Small campaigns in this process and in real children of it."""
 
 import os
+import threading
 import time
 from functools import partial
 
@@ -8,6 +9,7 @@ import loky
 import pandas as pd
 import pytest
 
+from rnnm_dagster import compiling
 from rnnm_dagster.matching import threads
 from rnnm_dagster.pipeline import side_by_side
 from rnnm_dagster.pipeline.side_by_side import SideBySide
@@ -42,6 +44,19 @@ def test_a_dead_childs_work_is_done_here_and_an_error_is_its_campaigns_own(tmp_p
     *results, last = [wait() for wait in pool.submit_all([partial(work, number) for number in (1, 2, 3, 0)])]
     pool.close()
     assert results == [6, 3, 2] and isinstance(last, Failed) and (tmp_path / "died").exists()
+
+
+def test_on_a_first_run_the_others_wait_for_the_first_campaigns_kernels(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiling, "has_compiled", lambda: True)
+    pool, started = SideBySide(ArtifactStore(tmp_path)), []
+
+    def work(number, files):
+        started.append(number)
+        return threading.current_thread()
+
+    first, *others = pool.submit_all([partial(work, number) for number in range(3)], alike=True)
+    assert first() is threading.current_thread() and started == [0]
+    assert all(wait() is not threading.current_thread() for wait in others) and sorted(started) == [0, 1, 2]
 
 
 @pytest.mark.system
