@@ -83,6 +83,7 @@ def blocks(matrix: sparse.csr_array) -> Iterator[tuple[NDArray[np.intp], Floats]
     labels = connected_components(matrix != 0, directed=False)[1]
     order = np.argsort(labels, kind="stable")
     entries, first = sparse.csr_array(matrix[order][:, order]), 0
+    entries.eliminate_zeros()  # A stored zero may lie outside its row's block.
     for stop in np.cumsum(np.bincount(labels)):
         block, cells = np.zeros((stop - first,) * 2), slice(entries.indptr[first], entries.indptr[stop])
         rows = np.repeat(np.arange(stop - first), np.diff(entries.indptr[first : stop + 1]))

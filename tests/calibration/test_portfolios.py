@@ -153,9 +153,10 @@ def test_the_pooled_posterior_matches_importance_sampling():
     assert drawn.std(axis=0) == pytest.approx(sd, rel=0.15)
 
 
-def test_a_global_control_group_alone_calibrates():
+@pytest.mark.parametrize("periods", [1, 2])
+def test_a_global_control_group_alone_calibrates(periods):
     frame = summaries(np.full(10, 0.1), 0.3, 0)
-    contrasts = Contrasts(np.full((1, 10), 0.2), np.array([0.2]), np.array([[0.04**2]]))
+    contrasts = Contrasts(np.full((periods, 10), 0.2), np.full(periods, 0.2), 0.04**2 * np.eye(periods))
     rows = lifts(frame, contrasts=lambda *_: contrasts)
     assert set(rows["evidence"]) == {"calibrated"}
     assert rmse(rows) < 0.15 * rmse(rows, "obs_att")
