@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 EFFORTS: tuple[dict[str, Any], ...] = (
     {"draws": 1000, "tune": 300, "target_accept": 0.9},
     {"draws": 3000, "tune": 600, "target_accept": 0.95},
-    {"draws": 10_000, "tune": 2000, "target_accept": 0.99},
+    {"draws": 10_000, "tune": 2000, "target_accept": 0.99, "low_rank": True},
 )
 CHAINS = 4
 MAX_R_HAT = 1.01

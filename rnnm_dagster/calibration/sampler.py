@@ -20,6 +20,9 @@ from rnnm_dagster.calibration.tape import Tape
 
 # With fewer, a gradient takes less time than handing the GIL from chain to chain. The draws are the same.
 _THREADED_CAMPAIGNS = 200
+# nutpie learns correlations from windows of 80 draws, and a campaign has two parameters. With more campaigns
+# most of what it finds is noise, which makes a fit several times slower and no better.
+_LOW_RANK_CAMPAIGNS = 40
 
 
 def portfolio_model(data: dict[str, Any]) -> pm.Model:
@@ -109,8 +112,13 @@ def _decorrelate(evidence: Evidence) -> tuple[sparse.csr_array, Floats]:
     return rotation, np.concatenate(rates)
 
 
-def sample(model: BiasModel, pooling: Pooling, seed: int, **effort: Any) -> tuple[dict[str, Floats], int]:
-    """Each variable's draws, as (values, chains, draws), and the number of divergences."""
+def sample(
+    model: BiasModel, pooling: Pooling, seed: int, *, low_rank: bool = False, **effort: Any
+) -> tuple[dict[str, Floats], int]:
+    """Each variable's draws, as (values, chains, draws), and the number of divergences.
+
+    low_rank: adapt to the posterior's correlations, however many campaigns there are.
+    """
     built, (n, p) = portfolio_model(model_data(model, pooling)), model.design.shape
     sizes = {"bias_terms": p, "spread": 1, "effect_spread": 1, "effect": n}
     wanted = pt.concatenate([pt.atleast_1d(built[name])[:size] for name, size in sizes.items()])
@@ -142,7 +150,7 @@ def sample(model: BiasModel, pooling: Pooling, seed: int, **effort: Any) -> tupl
         trace = nutpie.sample(
             target,
             seed=seed,
-            low_rank_modified_mass_matrix=True,
+            low_rank_modified_mass_matrix=low_rank or n <= _LOW_RANK_CAMPAIGNS,
             save_warmup=False,
             progress_bar=False,
             cores=1 if n < _THREADED_CAMPAIGNS else None,
