@@ -62,7 +62,7 @@ class Forecast:
         gains, noise, total = np.zeros_like(se), self._noise(se), (self._roots[..., : self._n] ** 2).sum()
         for root in self._roots:
             totals, readings = np.split(root, 2, axis=1)
-            explained = ((totals @ totals.T @ readings) * readings).sum(axis=0)
+            explained = (np.linalg.multi_dot([totals, totals.T, readings]) * readings).sum(axis=0)
             gains += explained / ((readings**2).sum(axis=0) + noise)
         return gains / total
 

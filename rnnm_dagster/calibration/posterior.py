@@ -150,13 +150,13 @@ def _summary(values: Floats) -> dict[str, float]:
 
 def draws_of(draws: pd.DataFrame, outcome: str, parameters: Sequence[str]) -> Floats | None:
     """(samples, parameters) from the long frame, in any row order; None if the outcome has no draws."""
-    rows = draws[draws["outcome"] == outcome]
-    column = pd.Index(parameters).get_indexer(rows["parameter"])
-    rows, column = rows[column >= 0], column[column >= 0]
-    if rows.empty:
+    codes, names = pd.factorize(draws["parameter"])
+    column = pd.Index(parameters).get_indexer(names)[codes]
+    rows = np.flatnonzero((draws["outcome"] == outcome).to_numpy(bool) & (column >= 0))
+    if not len(rows):
         return None
-    order = np.lexsort([column, rows["draw"].to_numpy(), rows["chain"].to_numpy()])
-    return rows["value"].to_numpy()[order].reshape(-1, len(parameters))
+    draw, chain, value = (draws[name].to_numpy()[rows] for name in ("draw", "chain", "value"))
+    return value[np.lexsort([column[rows], draw, chain])].reshape(-1, len(parameters))
 
 
 def to_arviz(draws: pd.DataFrame, outcome: str | None = None) -> "xarray.Dataset":

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
+import pandas as pd
 
 from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
@@ -28,6 +29,8 @@ class Warehouse:
         self.home, self.result, self.tell = home, result, listener or (lambda _: None)
         self._held, self._is_open, self._after_kill = held, False, False
         self._workers: Workers | None = None
+        # The portfolio's tables that this run has read, by name and cache key.
+        self.tables: dict[tuple[str, str | None], pd.DataFrame] = {}
 
     @contextmanager
     def open(self, context: dg.OpExecutionContext) -> Iterator["Warehouse"]:

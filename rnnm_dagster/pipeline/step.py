@@ -81,7 +81,14 @@ class Step:
 
     def read(self, dep: Asset) -> pd.DataFrame:
         """A declared asset's table, as that asset last left it."""
-        return self.cache.store.read(self._declared(dep).table)
+        table = self._declared(dep).table
+        if table.scope != "portfolio":
+            return self.cache.store.read(table)
+        # Five assets read the draws, and there are 4,000 of them for each campaign and outcome.
+        held, shown = self.warehouse.tables, (table.name, self.state(dep).keys.get(PORTFOLIO))
+        if shown not in held:
+            held[shown] = self.cache.store.read(table)
+        return held[shown].copy()
 
     def last_good(self, dep: Asset, table: Table | None = None) -> pd.DataFrame:
         """Its rows, or those of a by-product, from each campaign's last complete set."""
