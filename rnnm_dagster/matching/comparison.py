@@ -134,7 +134,7 @@ def _compare_bundle(study: Study, projections: Sequence[int]) -> list[Match]:
 
     by_projection = zip(*thread_map(of_outcome, range(len(sample.outcomes))), strict=True)
     return [
-        _match(study, projection, *zip(*found, strict=True))
+        _match(study, projection, [effect for effect, _ in found], [used for _, used in found])
         for projection, found in zip(projections, by_projection, strict=True)
     ]
 

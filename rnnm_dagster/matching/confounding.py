@@ -5,9 +5,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..checks import Check
+from .design import Design
 from .learners.missed import Missed
 from .methods.method import Study
 from .sample import Sample
+from .threads import pieces, thread_map
 
 _PLACEBO_Z = 3.0
 _MAX_BENCHMARKS = 250
@@ -52,6 +54,20 @@ def _partial_r_squared(covariance: NDArray, groups: list[NDArray], rows: int) ->
     return gains / (gains + left), left
 
 
+def _covariance(design: Design, features: NDArray, targets: NDArray) -> NDArray[np.float64]:
+    """Of these features and then the targets (2, rows)."""
+
+    def products(piece: slice) -> NDArray:
+        block = np.vstack(
+            [design.take(piece).columns(features), targets[:, piece], np.ones_like(targets[:1, piece])]
+        )
+        return block @ block.T
+
+    size = len(design) * len(features)
+    moments = np.sum(list(thread_map(products, pieces(0, len(design), 2048), size)), axis=0) / len(design)
+    return moments[:-1, :-1] - np.outer(moments[-1, :-1], moments[-1, :-1])
+
+
 def benchmark_biases(sample: Sample, outcome: int, slots: NDArray) -> pd.Series:
     """By covariate, the most that a hidden factor as strong as it could bias the effect.
 
@@ -73,7 +89,7 @@ def benchmark_biases(sample: Sample, outcome: int, slots: NDArray) -> pd.Series:
     chosen = usable[
         np.argsort(-related, kind="stable")[: min(_MAX_BENCHMARKS, len(slots) // _ROWS_PER_BENCHMARK)]
     ]
-    covariance = np.cov(np.vstack([design.columns(chosen), targets]))
+    covariance = _covariance(design, chosen, targets)
     covariance += 1e-8 * np.eye(len(covariance))
     groups = account.iloc[chosen].groupby("covariate").indices
     members = [np.asarray(group) for group in groups.values()]

@@ -39,6 +39,17 @@ def _byte_totals(packed: NDArray, weights: NDArray) -> NDArray:
     return totals
 
 
+@kernel
+def _unpack(packed: NDArray, shares: NDArray, scales: NDArray, features: NDArray, out: NDArray) -> None:
+    """Fill the rows of `out` for those `features` that are flags. `packed` is (bytes, n)."""
+    for place, feature in enumerate(features):
+        if feature < len(shares):
+            own, bit = packed[feature // 8], np.uint8(1 << feature % 8)
+            low, high = -shares[feature] / scales[feature], (1 - shares[feature]) / scales[feature]
+            for row in range(len(own)):
+                out[place, row] = high if own[row] & bit else low
+
+
 @dataclass(frozen=True)
 class Design:
     """A matrix of standardised features: first the flags, eight to a byte, then the numbers."""
@@ -71,12 +82,8 @@ class Design:
     def columns(self, features: NDArray) -> NDArray[np.float64]:
         """Some of the matrix, transposed: (features, n)."""
         count, out = len(self.shares), np.empty((len(features), len(self)))
-        for row, feature in zip(out, features.tolist(), strict=True):
-            if feature < count:
-                raised = self.flags[:, feature // 8] >> feature % 8 & 1
-                row[:] = (raised - self.shares[feature]) / self.scales[feature]
-            else:
-                row[:] = self.numbers[:, feature - count]
+        _unpack(self.flags.T.copy(), self.shares, self.scales, features, out)
+        out[features >= count] = self.numbers[:, features[features >= count] - count].T
         return out
 
     def variances(self, shares: NDArray[np.float64]) -> NDArray[np.float64]:

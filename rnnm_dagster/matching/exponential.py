@@ -1,4 +1,4 @@
-"""The exponential in single precision, for kernels. A call to libm's would keep a loop from being vectorised."""
+"""The exponential in single precision. Calling libm's would keep a kernel's loop from being vectorised."""
 
 import numpy as np
 

@@ -1,6 +1,6 @@
 """Matching treated customers to controls in one space: ties shared, within strata and a caliper."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .search.bundle import nearest_in_bundle
+from .search.bundle import share_out_in_bundle
 from .search.distinct import distinct_rows
-from .search.nearest import nearest
-from .simd import SIMD_WIDTH, add, load, only, splat, store
+from .search.nearest import Neighbours, nearest
+from .simd import SIMD_WIDTH
 from .threads import kernel
 
 # Squared standardised distances this close are tied, as in R's Matching.
@@ -54,35 +54,12 @@ def _share_out(
 
 
 @kernel
-def _share_out_bundle(
-    queries: NDArray,
-    starts: NDArray,
-    found: NDArray,
-    spaces: NDArray,
-    copies: NDArray,
-    askers: NDArray,
-    served: NDArray,
-    out: NDArray,
-) -> None:
-    each = np.empty(SIMD_WIDTH)
-    for query in range(len(queries)):
-        places, total = range(np.uint64(starts[query]), np.uint64(starts[query + 1])), splat(copies, 0)
-        for place in places:
-            total = add(total, only(spaces[place], splat(copies, copies[np.uint32(found[place])])))
-        store(served, queries[query] * SIMD_WIDTH, total)
-        for lane in range(SIMD_WIDTH):
-            each[lane] = askers[queries[query]] / served[queries[query], lane]
-        share = load(each, 0)
-        for place in places:
-            at = found[place] * SIMD_WIDTH
-            store(out, at, add(load(out, at), only(spaces[place], share)))
-
-
-@kernel
-def _by_space(values: NDArray, points: NDArray, slots: NDArray, out: NDArray) -> None:
-    for member in range(len(slots)):
-        for lane in range(SIMD_WIDTH):
-            out[lane, slots[member]] = values[points[member], lane]
+def _by_space(shares: NDArray, places: NDArray, slots: NDArray, out: NDArray) -> None:
+    """out[:, slots] = shares[places].T, in blocks that stay in the cache."""
+    for first in range(0, len(slots), 128):
+        for space in range(BUNDLE):
+            for member in range(first, min(first + 128, len(slots))):
+                out[space, slots[member]] = shares[places[member], space]
 
 
 @dataclass(frozen=True)
@@ -96,23 +73,33 @@ class Matched:
 
 
 class _Stratum(NamedTuple):
+    """Its controls and seekers, the distinct points of each, and which of those each of them is."""
+
     controls: slice | NDArray
+    points: NDArray
     control_point: NDArray
     seekers: slice | NDArray
+    queries: NDArray
     seeker_point: NDArray
-    copies: NDArray
-    pieces: Iterator
+
+    @property
+    def copies(self) -> NDArray:
+        return np.bincount(self.control_point)
+
+    @property
+    def askers(self) -> NDArray:
+        return np.bincount(self.seeker_point)
+
+    def search(self, space: Space, caliper: float | None) -> Iterator[Neighbours]:
+        return nearest(
+            self.points, self.copies, self.queries, space.neighbours, space.tolerance, caliper or np.inf
+        )
 
 
 def _strata(
-    space: Space,
-    n_control: int,
-    seekers: slice | NDArray,
-    strata: NDArray | None,
-    caliper: float | None,
-    search: Callable[..., Iterator] = nearest,
+    space: Space, n_control: int, seekers: slice | NDArray, strata: NDArray | None
 ) -> Iterator[_Stratum]:
-    """Search each stratum that has both controls and seekers, with identical points collapsed."""
+    """Each stratum that has both controls and seekers."""
     controls, queries = space.points[:n_control], space.points[seekers]
     groups: list[tuple[slice | NDArray, slice | NDArray]] = [(slice(None), slice(None))]
     if strata is not None:
@@ -121,13 +108,7 @@ def _strata(
         )
         groups = [(offered[stratum], members) for stratum, members in wanted.items() if stratum in offered]
     for among, asking in groups:
-        points, control_point = distinct_rows(controls[among])
-        distinct_queries, seeker_point = distinct_rows(queries[asking])
-        copies = np.bincount(control_point)
-        pieces = search(
-            points, copies, distinct_queries, space.neighbours, space.tolerance, caliper or np.inf
-        )
-        yield _Stratum(among, control_point, asking, seeker_point, copies, pieces)
+        yield _Stratum(among, *distinct_rows(controls[among]), asking, *distinct_rows(queries[asking]))
 
 
 def pair_up(
@@ -145,12 +126,12 @@ def pair_up(
     """
     reached = np.zeros((len(space.points[seekers]), 1 + len(values)))
     used = np.zeros((n_control, 2))
-    for stratum in _strata(space, n_control, seekers, strata, caliper):
+    for stratum in _strata(space, n_control, seekers, strata):
         totals = [np.bincount(stratum.control_point, row[stratum.controls]) for row in values]
         offered = np.column_stack([stratum.copies.astype(float), *totals])
-        askers = np.bincount(stratum.seeker_point)
+        askers = stratum.askers
         sums, shares = np.zeros((len(askers), offered.shape[1])), np.zeros((len(offered), 2))
-        for piece in stratum.pieces:
+        for piece in stratum.search(space, caliper):
             _sum_over(*piece, offered, sums)
             _share_out(*piece, askers, sums, shares)
         reached[stratum.seekers] = sums.take(stratum.seeker_point, axis=0)
@@ -165,15 +146,19 @@ def weigh_bundle(
 
     A bundle's points hold the axes that its spaces share, and then the last axis of each.
     """
-    weights, treated = np.zeros((BUNDLE, len(bundle.points))), slice(n_control, None)
-    slots = np.arange(len(bundle.points))
-    for stratum in _strata(bundle, n_control, treated, strata, caliper, nearest_in_bundle):
-        copies, askers = stratum.copies.astype(np.int32), np.bincount(stratum.seeker_point)
-        served, shares = np.zeros((len(askers), BUNDLE), np.int32), np.zeros((len(copies), BUNDLE))
-        for piece in stratum.pieces:
-            _share_out_bundle(*piece, copies, askers, served, shares)
-        _by_space(shares, stratum.control_point, slots[:n_control][stratum.controls], weights)
-        _by_space((served > 0).astype(float), stratum.seeker_point, slots[treated][stratum.seekers], weights)
+    weights, served = (
+        np.zeros((BUNDLE, len(bundle.points))),
+        np.zeros(len(bundle.points) - n_control, np.uint16),
+    )
+    limits, slots = (bundle.neighbours, bundle.tolerance, caliper or np.inf), np.arange(n_control)
+    for part in _strata(bundle, n_control, slice(n_control, None), strata):
+        shares, places, bits = share_out_in_bundle(
+            part.points, part.copies, part.queries, part.askers, *limits
+        )
+        _by_space(shares, places[part.control_point], slots[part.controls], weights)
+        served[part.seekers] = bits[part.seeker_point]
+    for space, row in enumerate(weights):
+        row[n_control:] = served >> space & 1
     return weights
 
 
@@ -182,9 +167,9 @@ def list_pairs(
 ) -> Iterator[pd.DataFrame]:
     """The slots of each treated customer and of each of its matches, some treated customers at a time."""
     slots = np.arange(len(space.points))
-    for stratum in _strata(space, n_control, slots[n_control:], strata, caliper):
+    for stratum in _strata(space, n_control, slots[n_control:], strata):
         treated = pd.Series(slots[n_control:][stratum.seekers], stratum.seeker_point, name="treated")
         controls = pd.Series(slots[:n_control][stratum.controls], stratum.control_point, name="control")
-        for queries, starts, points in stratum.pieces:
+        for queries, starts, points in stratum.search(space, caliper):
             links = pd.DataFrame({"query": np.repeat(queries, np.diff(starts)), "point": points})
             yield links.join(treated, "query").join(controls, "point")[["treated", "control"]]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from html import escape
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..checks import Check, objection
 from ..customers import Customers
+from ..terms import Z95
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _COLUMNS = (
     "outcome method att se ci_low ci_high naive_att treated_mean n_treated n_control n_dropped withheld"
 )
-_Z95 = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,11 @@ class Experiment:
 
     @property
     def ci_low(self) -> float:
-        return self.att - _Z95 * self.se
+        return self.att - Z95 * self.se
 
     @property
     def ci_high(self) -> float:
-        return self.att + _Z95 * self.se
+        return self.att + Z95 * self.se
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,6 +1,8 @@
 """The cross-fitted scores: who gets treated, and what each customer would have done untreated."""
 
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,9 @@ from .learners.additive import Target
 from .learners.balancing import rebalance
 from .learners.features import Features, arrange
 from .learners.missed import Missed
-from .learners.stack import learn, untreated_outcome
+from .learners.stack import Begun, Learned, begin, begin_outcome, finish, untreated_outcome
 from .sample import Sample
+from .threads import together
 from .tuning import FOLDS, LOGIT_REACH
 
 
@@ -58,67 +61,86 @@ def _explained(seen: NDArray, expected: NDArray) -> float:
     return float(1 - np.mean((seen - expected) ** 2) / seen.var()) if np.ptp(seen) else 0.0
 
 
+def _propensity(features: Features, treatment: Target, seed: int, flexible: bool = True) -> Learned:
+    return finish(begin(features, treatment, seed, flexible), flexible)
+
+
 def _unexplained(sample: Sample, features: Features, name: str, treatment: Target, seed: int) -> NDArray:
     others = features.only((sample.encoding["covariate"] != name).to_numpy()[: sample.design.width])
-    rows, compared = sample.rows[0, features.slots], slice(sample.size)
-    propensity, values = (
-        learn(others, treatment, seed),
-        sample.placebos[name][rows[compared]],
-    )
-    fitted = untreated_outcome(others, values, propensity, (), seed)
+    compared = features.slots[: sample.size]
+    propensity, values = _propensity(others, treatment, seed), sample.placebos[name][sample.rows[0, compared]]
+    fitted = untreated_outcome(others, begin_outcome(others, values, seed), propensity, ())
     left = np.empty((2, sample.size), np.float32)
-    left[:, features.slots[compared]] = [
-        values - fitted.predicted[compared],
+    left[:, compared] = [
+        values - fitted.predicted[: sample.size],
         treatment.values - expit(propensity.fitted.observed),
     ]
     return left
 
 
+class _Outcome(NamedTuple):
+    """What is kept of an outcome's model, by slot."""
+
+    untreated: NDArray[np.float64]
+    local: NDArray | None
+    missed: Missed
+    bias_sd: float
+    diffuse: bool
+    description: str
+
+
+def _outcome(sample: Sample, features: Features, number: int, begun: Begun, propensity: Learned) -> _Outcome:
+    rows = sample.rows[number, features.slots]
+    found = untreated_outcome(features, begun, propensity, (column[rows] for column in sample.levels))
+    return _Outcome(
+        features.by_slot(found.predicted),
+        None if found.local is None else features.by_slot(found.local)[: sample.size],
+        found.missed,
+        found.unadjusted + found.missed.left,
+        bool(found.model and found.model.diffuse and propensity.diffuse),
+        found.model.description if found.model else "constant",
+    )
+
+
 def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
     """The fit in the summary is out of fold: the propensity's AUC, and each outcome's R² among controls."""
-    features = arrange(sample, FOLDS, seed)
-    compared, controls = features.slots[: sample.size], slice(sample.n_control)
+    features, count, n_control = arrange(sample, FOLDS, seed), len(sample.outcomes), sample.n_control
+    treatment = Target((np.arange(sample.size) >= n_control).astype(float), binary=True, by_arm=False)
+    values = sample.values[:, features.slots[: sample.size]] if with_outcomes else ()
 
     def by_slot(logits: NDArray) -> NDArray[np.float32]:
-        placed = np.empty(sample.size, np.float32)
-        placed[compared] = logits.clip(-LOGIT_REACH, LOGIT_REACH)
-        return placed
+        return features.by_slot(logits.clip(-LOGIT_REACH, LOGIT_REACH).astype(np.float32))
 
-    treated = (np.arange(sample.size) >= sample.n_control).astype(float)
-    treatment = Target(treated, binary=True, by_arm=False)
-    model = learn(features, treatment, seed, flexible=with_outcomes)
-    propensity = targeting = by_slot(model.fitted.observed)
-    summary = [("propensity", model.description, _area_under_curve(propensity, sample.n_control))]
-    untreated, diffuse, bias_sd = None, [False] * len(sample.outcomes), np.zeros(len(sample.outcomes))
-    local: list[NDArray | None] = [None] * len(sample.outcomes)
-    missed = [Missed()] * len(sample.outcomes)
-    if with_outcomes:
-        targeting = rebalance(sample.study, by_slot(model.fitted.in_sample), sample.n_control).astype(
-            np.float32
-        )
-        untreated = np.empty_like(sample.values)
-        for outcome, (name, values) in enumerate(zip(sample.outcomes, sample.values, strict=True)):
-            rows = sample.rows[outcome, features.slots]
-            levels = (column[rows] for column in sample.levels)
-            found = untreated_outcome(features, values[compared], model, levels, seed)
-            untreated[outcome, features.slots], learned = found.predicted, found.model
-            missed[outcome], bias_sd[outcome] = found.missed, found.unadjusted + found.missed.left
-            if found.local is not None:
-                local[outcome] = found.local[np.argsort(features.slots)][: sample.size]
-            fit = _explained(values[controls], untreated[outcome, controls])
-            summary.append((name, learned.description if learned else "constant", fit))
-            diffuse[outcome] = bool(learned and learned.diffuse and model.diffuse)
-    frame = pd.DataFrame(summary, columns=["score", "model", "fit"])
-    placebos = {name: _unexplained(sample, features, name, treatment, seed) for name in sample.placebos}
+    def matched_on() -> NDArray[np.float32]:
+        if not with_outcomes:
+            return propensity
+        return rebalance(sample.study, by_slot(model.fitted.in_sample), n_control).astype(np.float32)
+
+    model, *begun = together(
+        partial(_propensity, features, treatment, seed, with_outcomes),
+        *(partial(begin_outcome, features, own, seed) for own in values),
+    )
+    propensity = by_slot(model.fitted.observed)
+    *found, targeting = together(
+        *(partial(_unexplained, sample, features, name, treatment, seed) for name in sample.placebos),
+        *(partial(_outcome, sample, features, number, own, model) for number, own in enumerate(begun)),
+        matched_on,
+    )
+    placebos, outcomes = dict(zip(sample.placebos, found, strict=False)), found[len(sample.placebos) :]
+    summary = [("propensity", model.description, _area_under_curve(propensity, n_control))]
+    for name, seen, own in zip(sample.outcomes, sample.values, outcomes, strict=False):
+        summary.append((name, own.description, _explained(seen[:n_control], own.untreated[:n_control])))
+    untreated = np.array([own.untreated for own in outcomes]) if outcomes else None
+    outcomes = outcomes or [_Outcome(np.empty(0), None, Missed(), 0.0, False, "")] * count
     return Scores(
         propensity,
         targeting,
         untreated,
-        local,
-        np.ones(len(sample.outcomes)),
-        diffuse,
-        bias_sd,
-        missed,
-        frame,
+        [own.local for own in outcomes],
+        np.ones(count),
+        [own.diffuse for own in outcomes],
+        np.array([own.bias_sd for own in outcomes]),
+        [own.missed for own in outcomes],
+        pd.DataFrame(summary, columns=["score", "model", "fit"]),
         placebos,
     )

@@ -6,6 +6,7 @@ held to one thread, since its own splitting changes the rounding.
 
 import hashlib
 import math
+import operator
 import os
 import threading
 from collections import deque
@@ -116,6 +117,11 @@ def thread_map(
             yield _first_result(jobs)
     finally:
         wait([job.future for job in jobs if not job.future.cancel()])
+
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    """The results of unlike calls, made on all cores."""
+    return list(thread_map(operator.call, calls))
 
 
 def pieces(start: int, stop: int, size: int) -> list[slice]:

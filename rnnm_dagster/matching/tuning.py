@@ -27,6 +27,7 @@ DEPTH = 4  # a rule with four conditions fits in one tree
 MIN_LEAF_ROWS = 10  # also the ridge on each leaf
 # Long steps save time, and cost no accuracy while the rows are many and the gains clear.
 SLOW_RATE, FAST_RATE, RATE_PER_Z = 0.1, 0.4, 0.04
+CATCHING_UP = 10  # batches: trees stop once they would need more, at their present pace, to match the kernel
 TREES_PER_BATCH, MAX_BATCHES = 8, 30  # the out-of-fold loss is read after each batch
 MIN_COLUMNS, MAX_COLUMNS = 16, 64  # a tree sees half the strongest features, which averages out their noise
 TREE_ROWS = 16_000  # and half the rows, or down to an eighth where that still leaves this many
@@ -39,6 +40,8 @@ SCAN_WORK, SCAN_ROWS = 6e6, 64_000  # and in pairs other numbers, as far as this
 KERNEL_FEATURES = 10  # the metric has the square of this many parameters, which are not cross-fitted
 METRIC_ROWS, METRIC_CENTRES, METRIC_STEPS = 8000, 112, 20  # with half the rows, pockets were often missed
 METRIC_TRIAL = 4  # steps after which a metric that explains nothing is given up, to save time
+FIRST_STEP = 0.3  # the length of the first step. L-BFGS's own, 1, always overshoots
+METRIC_SETTLED = 1.0  # two steps that add less to the log-likelihood end the search
 KERNEL_ROWS, KERNEL_CENTRES = 60_000, 400  # the final fit is quadratic in the centres
 
 # --- What both scores missed

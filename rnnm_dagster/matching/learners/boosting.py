@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ..exponential import exp
 from ..threads import kernel, thread_map
 from ..tuning import (
+    CATCHING_UP,
     CLEAR_Z,
     FAST_RATE,
     MAX_BATCHES,
@@ -112,13 +113,24 @@ def _in_sample(target: Target, indices: NDArray) -> NDArray:
     return np.empty(0) if target.by_arm else indices.mean(axis=0)
 
 
-def _ensemble(
-    features: Features, target: Target, codes: NDArray, start: Fit, indices: NDArray, seed: int
-) -> Fit:
+def _outpaced(task: Task, before: NDArray, after: NDArray) -> bool:
+    """Whether a batch that went from `before` to `after` is too slow to catch up with the kernel."""
+    if task.smoothed is None:
+        return False
+    target = task.target
+    earlier, now, kernel_error = (
+        np.sum((target.values - means) ** 2)
+        for means in (target.mean(before), target.mean(after), task.smoothed.observed)
+    )
+    return bool(now - kernel_error > CATCHING_UP * max(earlier - now, 0))
+
+
+def _ensemble(task: Task, codes: NDArray, start: Fit, indices: NDArray) -> Fit:
     """Add trees to `start`, and to its `indices` (folds, rows) in place."""
+    features, target = task.features, task.target
     fold_of, bins = features.fold, codes.max(axis=1).astype(np.int64) + 1
     folds = [
-        _Fold(codes, bins, fold_of == number, index, start.untreated, [seed, 1, number])
+        _Fold(codes, bins, fold_of == number, index, start.untreated, [task.seed, 1, number])
         for number, index in enumerate(indices)
     ]
     fastest = min(FAST_RATE, SLOW_RATE * (features.size / TREE_ROWS) ** 0.5)
@@ -131,9 +143,10 @@ def _ensemble(
         losses = target.losses(observed)
         gained = gain(least, losses)
         rate = max(min(RATE_PER_Z * gained, fastest), SLOW_RATE)
+        outpaced = _outpaced(task, kept.observed, observed)
         if gained > 0.5:
             kept, count, least = Fit(observed, untreated, _in_sample(target, indices)), int(trees), losses
-        elif not count or trees > count + TREES_PER_BATCH:
+        if outpaced or not count or trees > count + TREES_PER_BATCH:
             break
     return kept._replace(parts=(*kept.parts, f"{count} trees"))
 
@@ -155,13 +168,13 @@ def boost(task: Task, fit: Fit) -> Fit:
     With the propensity as a hint, the trees mend the outcome model where its errors would turn into bias
     (Hahn, Murray and Carvalho 2020).
     """
-    features, target, seed = task.features, task.target, task.seed
+    features, target = task.features, task.target
     table, indices = (
         _table(features, target, task.additive, task.hints),
         task.additive.in_every_fold(features),
     )
     additive = fit._replace(in_sample=_in_sample(target, indices))
-    mended = _ensemble(features, target, table, additive, indices, seed)
+    mended = _ensemble(task, table, additive, indices)
     if gain(target.losses(additive.observed), target.losses(mended.observed)) < CLEAR_Z:
         if target.by_arm:
             return mended
@@ -170,4 +183,4 @@ def boost(task: Task, fit: Fit) -> Fit:
     table[_ADDITIVE_COLUMN], indices[:] = 0, target.level
     level = np.full(len(features.slots), target.level)
     flat = Fit(level[: features.size], level, level[: len(additive.in_sample)])
-    return _blend(target, mended, _ensemble(features, target, table, flat, indices, seed))
+    return _blend(target, mended, _ensemble(task, table, flat, indices))

@@ -54,6 +54,12 @@ class Features:
         numbers = self.numbers[kept[self.flags :]]
         return replace(self, codes=self.codes[kept], numbers=numbers, centres=self.centres[kept])
 
+    def by_slot(self, values: NDArray) -> NDArray:
+        """In the sample's order, from values for all rows or for those that are learned from."""
+        placed = np.empty_like(values)
+        placed[self.slots[: len(values)]] = values
+        return placed
+
     def block(self, arm: int, fold: int) -> tuple[int, int]:
         return int(self.bounds[arm * self.folds + fold]), int(self.bounds[arm * self.folds + fold + 1])
 
@@ -75,7 +81,7 @@ def tame(values: NDArray, size: int) -> NDArray:
 
 @kernel
 def _place(values: NDArray, edges: NDArray, lasts: NDArray, codes: NDArray) -> None:
-    """Count the `edges` below each value: first in blocks of sixteen by their `lasts`, and then in one block."""
+    """Count the `edges` below each value: in blocks of sixteen by their `lasts`, then in one block."""
     blocks = load(lasts, 0)
     for row in range(len(values)):
         value = splat(values, values[row])

@@ -15,7 +15,7 @@ from ..tuning import (
     METRIC_ROWS,
 )
 from .features import Features, normal_scores, standardised
-from .learner import Fit, Task, stacked
+from .learner import Fit, Smoothed, Task, stacked
 from .metric import ROWS_PER_PIECE, Bumps, basis, learn_metric
 
 _ROWS_PER_CENTRE = 5
@@ -23,15 +23,13 @@ _ROWS_PER_CENTRE = 5
 _EFFECT_LINES = 2
 
 
-def _lines(task: Task, fit: Fit, inputs: NDArray) -> NDArray[np.float32]:
+def _lines(task: Task, inputs: NDArray) -> NDArray[np.float32]:
     """What is fitted beside the bumps, and last the target. The larger a column, the less it is shrunk."""
     features, target = task.features, task.target
     treated, lines = slice(features.n_control, features.size), np.zeros((len(inputs), 5), np.float32)
-    effects = target.mean(fit.observed[treated]) - target.mean(fit.untreated[treated])
-    lines[treated, 0], lines[treated, 1] = (
-        9,
-        0.5 * standardised(effects) * (effects.std() > 1e-6),
-    )
+    effects = target.mean(task.additive.observed[treated]) - target.mean(task.additive.untreated[treated])
+    lines[treated, 0] = 9
+    lines[treated, 1] = 0.5 * standardised(effects) * (effects.std() > 1e-6)
     additive, compared = target.mean(task.additive.untreated), slice(features.size)
     lines[:, 2], lines[:, 3] = 3, 3 * (additive - additive[compared].mean()) / (additive[compared].std() or 1)
     lines[: features.size, 4] = target.values - target.values.mean()
@@ -75,18 +73,18 @@ def _cross_fit(features: Features, points: NDArray, lines: NDArray, order: NDArr
     return both
 
 
-def smooth(task: Task, fit: Fit) -> Fit:
-    """Blend in the kernel's fit of an outcome, if a scan or the trees show a pattern for it to learn."""
+def fit_kernel(task: Task) -> Smoothed | None:
+    """None if it finds nothing, and for the propensity, where it removes no more bias than trees do."""
     features, target, strength = task.features, task.target, task.additive.strength
-    if not (target.by_arm and (task.pattern.any() or fit.irregular) and strength.any()):
-        return fit
+    if not (target.by_arm and strength.any()):
+        return None
     # A feature counts by the patterns that it is in, and a little by what it does alone.
     shares = (
         task.pattern / (task.pattern.sum() or 1) + 0.1 * np.sqrt(strength) / np.sqrt(strength).sum() + 1e-9
     )
     kept = np.argsort(-shares, kind="stable")[:KERNEL_FEATURES]
     inputs = normal_scores(features, kept)
-    lines = _lines(task, fit, inputs)
+    lines = _lines(task, inputs)
     order = np.random.default_rng([task.seed, 2]).permutation(features.size)[:KERNEL_ROWS]
     some = order[:METRIC_ROWS]
     bumps = Bumps(
@@ -96,8 +94,15 @@ def smooth(task: Task, fit: Fit) -> Fit:
         shares[kept] / shares[kept].sum(),
     )
     if (metric := learn_metric(bumps)) is None:
-        return fit
+        return None
     points = inputs @ metric
     observed, untreated = _cross_fit(features, points, lines, order) + target.values.mean()
-    blend = stacked(target, fit, observed[: features.size], untreated, "kernel")
-    return blend._replace(points=points)
+    return Smoothed(observed[: features.size], untreated, points)
+
+
+def smooth(task: Task, fit: Fit) -> Fit:
+    """Blend in the kernel's fit, if a scan or the trees show a pattern for it to learn."""
+    found = fit_kernel(task) if fit.irregular and not task.pattern.any() else task.smoothed
+    if found is None:
+        return fit
+    return stacked(task.target, fit, found.observed, found.untreated, "kernel")._replace(points=found.points)

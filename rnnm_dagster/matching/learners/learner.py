@@ -14,16 +14,23 @@ from .features import Features
 _LEAST_CHANCE = 1e-4
 
 
+class Smoothed(NamedTuple):
+    """The kernel's out-of-fold means, as in `Fit`, and the space that it learned."""
+
+    observed: NDArray[np.float64]
+    untreated: NDArray[np.float64]
+    points: NDArray[np.float32]
+
+
 @dataclass(frozen=True)
 class Task:
-    """hints: more columns to learn from. pattern: each feature's part in what the additive model missed."""
-
     features: Features
     target: Target
     additive: Additive
-    hints: Sequence[NDArray]
-    pattern: NDArray[np.float64]
+    pattern: NDArray[np.float64]  # each feature's part in what the additive model missed
     seed: int
+    smoothed: Smoothed | None = None  # fitted ahead of the trees where there is a pattern, if it helps
+    hints: Sequence[NDArray] = ()  # more columns to learn from
 
 
 class Fit(NamedTuple):

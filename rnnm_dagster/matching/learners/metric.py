@@ -3,7 +3,6 @@
 A ratio of skewed columns is a direction in their normal scores, and a pocket is a bump in a few of them.
 """
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy.optimize import OptimizeResult, minimize
 
 from ..exponential import exp
 from ..threads import kernel, pieces, thread_map
-from ..tuning import METRIC_STEPS, METRIC_TRIAL
+from ..tuning import FIRST_STEP, METRIC_SETTLED, METRIC_STEPS, METRIC_TRIAL
 
 ROWS_PER_PIECE = 2000
 # An adaptive lasso, with its corner rounded off, keeps idle features out of the metric.
@@ -105,12 +104,18 @@ def learn_metric(bumps: Bumps) -> NDArray[np.float32] | None:
     lengths = [0.7 * np.sqrt(shares), *(np.where(order < few, 3.6 / few, 0.03) for few in (2, 3, 4))]
     starts = (np.r_[np.diag(each).ravel(), ridge] for each in lengths for ridge in (0, 1))
     start = min(starts, key=lambda parameters: bumps.loss(parameters, with_gradient=False)[0])
-    without, steps = bumps.loss(np.r_[0 * start[:-1], 1], with_gradient=False)[0], itertools.count(1)
+    without, losses = bumps.loss(np.r_[0 * start[:-1], 1], with_gradient=False)[0], []
 
-    def give_up(intermediate_result: OptimizeResult) -> None:
-        if next(steps) >= METRIC_TRIAL and intermediate_result.fun > without:
+    def stop(intermediate_result: OptimizeResult) -> None:
+        losses.append(intermediate_result.fun)
+        if len(losses) >= METRIC_TRIAL and (losses[-1] > without or losses[-3] - losses[-1] < METRIC_SETTLED):
             raise StopIteration
 
+    def in_steps(scaled: NDArray) -> tuple[float, NDArray]:
+        value, slope = bumps.loss(FIRST_STEP * scaled)
+        return value, FIRST_STEP * slope
+
     effort = {"maxfun": METRIC_STEPS, "maxiter": METRIC_STEPS}
-    best = minimize(bumps.loss, start, jac=True, method="L-BFGS-B", options=effort, callback=give_up)
+    best = minimize(in_steps, start / FIRST_STEP, jac=True, method="L-BFGS-B", options=effort, callback=stop)
+    best.x *= FIRST_STEP
     return best.x[:-1].reshape(len(shares), -1).astype(np.float32) if best.fun < without else None

@@ -24,8 +24,8 @@ def _chi_squares(
 ) -> NDArray:
     """(grids, groups, 2): the χ² of the cells' mean residuals, and its degrees of freedom.
 
-    cells: (features, rows), on a grid that is finer than all. coarse: (grids, features, fine cells), where each
-    fine cell lies in the grid with that many `sides`.
+    cells: (features, rows), on a grid that is finer than all. coarse: (grids, features, fine cells), where
+    each fine cell lies in the grid with that many `sides`.
     """
     found, fine, width = np.zeros((len(sides), len(groups), 2)), coarse.shape[2], groups.shape[1]
     sums, merged = np.empty((fine**width, 4), np.float32), np.empty((sides[-1] ** width, 4), np.float32)

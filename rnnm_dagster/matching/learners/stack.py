@@ -1,7 +1,7 @@
 """The learners put together, for the propensity and for the untreated outcome."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..tuning import CLEAR_Z, MAX_LINES, PATTERN_FEATURES
 from .additive import Additive, Target, fit_additive
 from .boosting import boost
 from .features import Features, normal_scores, tame
-from .kernel_ridge import smooth
+from .kernel_ridge import fit_kernel, smooth
 from .learner import Fit, Learner, Task
 from .level_effects import level_effects
 from .missed import Missed, missed_pattern
@@ -20,7 +20,6 @@ from .remainder import with_remainder
 from .scan import scan
 
 # In turn, after the additive model. benchmarks/learners.py sets each against the libraries' own.
-# The kernel learns outcomes alone: for the propensity it doubled the time, and removed no more bias.
 LEARNERS: tuple[Learner, ...] = (boost, smooth)
 
 
@@ -39,20 +38,24 @@ class Learned:
         return summed and bool(self.additive.strength[-1] > CLEAR_Z**2 * self.features.folds)
 
 
-def learn(
-    features: Features, target: Target, seed: int, flexible: bool = True, hints: Sequence[NDArray] = ()
-) -> Learned:
-    """An additive model, then each of the learners. Not `flexible`: straight lines alone."""
+def begin(features: Features, target: Target, seed: int, flexible: bool = True) -> Task:
+    """The part of learning that needs no other score. Not `flexible`: straight lines alone."""
     if len(features.codes) > MAX_LINES:
         first = fit_additive(features, target, flexible=False)
         features = with_remainder(features, first.terms, target.values - target.mean(first.observed))
-    model = fit_additive(features, target, flexible)
-    fitted, pattern = Fit(model.observed, model.untreated, model.observed), np.zeros(len(features.codes))
+    model, pattern = fit_additive(features, target, flexible), np.zeros(len(features.codes))
     if flexible:
         pattern = scan(features, model.strength, target.values - target.mean(model.observed))
-        task = Task(features, target, model, hints, pattern, seed)
-        for learner in LEARNERS:
-            fitted = learner(task, fitted)
+    task = Task(features, target, model, pattern, seed)
+    return replace(task, smoothed=fit_kernel(task)) if pattern.any() else task
+
+
+def finish(task: Task, flexible: bool = True) -> Learned:
+    """Each of the learners in turn, after the additive model."""
+    features, target, model, pattern = task.features, task.target, task.additive, task.pattern
+    fitted = Fit(model.observed, model.untreated, model.observed)
+    for learner in LEARNERS if flexible else ():
+        fitted = learner(task, fitted)
     terms = model.terms
     parts = f"{len(terms.lines)} lines", f"{len(set(terms.curved))} curves", f"{len(terms.products)} products"
     description = f"{'logistic' if target.binary else 'linear'}: {', '.join(parts + fitted.parts)}"
@@ -82,33 +85,50 @@ def _spaces(features: Features, outcome: Learned, targeting: Learned) -> list[ND
     return spaces
 
 
-def untreated_outcome(
-    features: Features, values: NDArray, targeting: Learned, levels: Iterable[NDArray], seed: int
-) -> Untreated:
-    """`levels` are as for `level_effects`."""
-    low, high, propensity = values.min(), values.max(), targeting.fitted.untreated
-    if low == high:
-        return Untreated(np.full(len(features.slots), low))
+class Begun(NamedTuple):
+    """An outcome is `low` + `span` × (`centre` + `spread` × the target). One that is constant has no task."""
+
+    task: Task | None
+    low: float
+    span: float = 0.0
+    centre: float = 0.0
+    spread: float = 1.0
+
+
+def begin_outcome(features: Features, values: NDArray, seed: int) -> Begun:
+    low, span = values.min(), np.ptp(values)
+    if not span:
+        return Begun(None, low)
     # Rounded, so that the learners see the same numbers whatever the outcome's unit.
-    unit = ((values - low) / (high - low)).astype(np.float32).astype(float)
+    unit = ((values - low) / span).astype(np.float32).astype(float)
     binary = bool(np.all((unit == 0) | (unit == 1)))
     centre, spread = 0.0, 1.0
     if not binary:
         unit = tame(unit[None], features.size)[0]
         centre, spread = unit.mean(), unit.std()
     target = Target((unit - centre) / spread, binary, by_arm=True)
-    model = learn(features, target, seed, hints=[propensity])
+    return Begun(begin(features, target, seed), low, span, centre, spread)
+
+
+def untreated_outcome(
+    features: Features, begun: Begun, targeting: Learned, levels: Iterable[NDArray]
+) -> Untreated:
+    """`levels` are as for `level_effects`."""
+    (task, low, span, centre, spread), propensity = begun, targeting.fitted.untreated
+    if task is None:
+        return Untreated(np.full(len(features.slots), low))
+    target, model = task.target, finish(replace(task, hints=[propensity]))
     surprise = (np.arange(features.size) >= features.n_control) - expit(propensity[: features.size])
     residual, untreated = (
         target.values - target.mean(model.fitted.observed),
         target.mean(model.fitted.untreated),
     )
     local, left = level_effects(features, levels, residual, surprise)
-    scale, missed = (high - low) * spread, Missed()
+    scale, missed = span * spread, Missed()
     if (spaces := _spaces(features, model, targeting)) or model.fitted.irregular:
         learned = scale * (untreated - target.mean(model.additive.untreated))
         residual = scale * (residual - local[: features.size])
         near, missed = missed_pattern(features, spaces, residual, learned, propensity)
         local += near / scale
-    predicted = low + (high - low) * np.clip(centre + spread * untreated, -0.5, 1.5) + scale * local
+    predicted = low + span * np.clip(centre + spread * untreated, -0.5, 1.5) + scale * local
     return Untreated(predicted, scale * local if local.any() else None, missed, scale * left, model)

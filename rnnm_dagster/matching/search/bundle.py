@@ -4,8 +4,7 @@ One tree on the shared axes serves them all, since a point that is too far on th
 space. Each lane of a vector is one space, so a candidate is measured and ranked in all of them together.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +19,7 @@ from ..simd import (
     in_any_lane,
     lesser,
     load,
+    only,
     smallest,
     splat,
     store,
@@ -31,15 +31,6 @@ from .tree import LEAF, aligned, box_gaps, build_tree, leaf_distances, spatial_o
 
 _QUERIES_PER_PIECE = 1024
 _RANKED_TOGETHER = 4
-
-
-class Neighbours(NamedTuple):
-    """Query `queries[i]` has the neighbours `points[starts[i]:starts[i + 1]]`, each in some of the spaces."""
-
-    queries: NDArray[np.int32]
-    starts: NDArray[np.int64]
-    points: NDArray[np.int32]
-    spaces: NDArray[np.uint16]  # a bit for each
 
 
 @inlined
@@ -63,7 +54,6 @@ def _distance(shared: float, last: NDArray, place: int, at: Any) -> Any:
 
 @kernel
 def _descend(
-    order: NDArray,
     leaves: NDArray,
     boxes: NDArray,
     levels: NDArray,
@@ -78,12 +68,15 @@ def _descend(
     found: NDArray,
     spaces: NDArray,
 ) -> int:
-    """Fill `starts`, `found` and `spaces`, and return how many queries were done before room ran out."""
+    """List each query's neighbours, and return how many queries were done before room ran out.
+
+    Query i has the places `found[starts[i]:starts[i + 1]]`, each in the `spaces` whose bits are set.
+    """
     zero, infinity = splat(queries, 0.0), splat(queries, np.inf)
     best, scanned = np.empty(wanted * SIMD_WIDTH, np.float32), np.empty(LEAF, np.float32)
     waiting = np.empty(len(levels) * SIMD_WIDTH, np.float32)
-    distances = np.empty((len(order) + 1) * SIMD_WIDTH, np.float32)
-    candidates = np.empty(len(order) + 1, np.uint32)
+    distances = np.empty((len(copies) + 1) * SIMD_WIDTH, np.float32)
+    candidates = np.empty(len(copies) + 1, np.uint32)
     queue = np.empty(LEAF * wanted + _RANKED_TOGETHER, np.int64)
     # Squares are in the same order as their bits, and integers compare faster. Row 0 pads the queue.
     best_bits, distance_bits = best.view(np.int32), distances.view(np.int32)
@@ -126,7 +119,7 @@ def _descend(
                     place, kept = child * LEAF + point, kept + np.uint64(1)
                     row = np.int64(kept) * SIMD_WIDTH
                     store(distances, row, _distance(scanned[np.uint64(point)], last, place, at))
-                    candidates[kept], repeats = place, copies[np.uint64(place)]
+                    candidates[kept], repeats = place, min(copies[np.uint64(place)], wanted)
                     while True:
                         queue[queued] = row
                         queued, repeats = queued + np.uint64(1), repeats - 1
@@ -145,34 +138,73 @@ def _descend(
             return query
         for candidate in range(np.uint64(1), kept + np.uint64(1)):
             near = at_most(load(distances, np.int64(candidate) * SIMD_WIDTH), bound)
-            found[end], spaces[end] = order[candidates[candidate]], near
+            found[end], spaces[end] = candidates[candidate], near
             end += np.uint64(near != 0)
         starts[query + 1] = end
     return len(queries)
 
 
-def nearest_in_bundle(
-    points: NDArray, copies: NDArray, queries: NDArray, wanted: int, tolerance: float, radius: float = np.inf
-) -> Iterator[Neighbours]:
-    """As `nearest`, for float32 rows that hold the shared axes, and then the last axis of each space."""
+@kernel
+def _share_out(
+    queries: NDArray,
+    starts: NDArray,
+    found: NDArray,
+    spaces: NDArray,
+    copies: NDArray,
+    askers: NDArray,
+    served: NDArray,
+    shares: NDArray,
+) -> None:
+    counts, each = np.empty(SIMD_WIDTH, np.int32), np.empty(SIMD_WIDTH)
+    for number, query in enumerate(queries):
+        entries, total = range(np.uint64(starts[number]), np.uint64(starts[number + 1])), splat(counts, 0)
+        for entry in entries:
+            total = add(total, only(spaces[entry], splat(counts, copies[found[entry]])))
+        store(counts, 0, total)
+        for lane in range(SIMD_WIDTH):
+            each[lane] = askers[query] / counts[lane]
+        served[query], share = at_most(splat(counts, 1), total), load(each, 0)
+        for entry in entries:
+            at = np.int64(found[entry]) * SIMD_WIDTH
+            store(shares, at, add(load(shares, at), only(spaces[entry], share)))
+
+
+def share_out_in_bundle(
+    points: NDArray,
+    copies: NDArray,
+    queries: NDArray,
+    askers: NDArray,
+    wanted: int,
+    tolerance: float,
+    radius: float,
+) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.uint16]]:
+    """In each space, share each query's `askers` equally between its neighbours, as `nearest` finds them.
+
+    Rows are float32: the shared axes, and then the last axis of each space. It returns what each copy gets as
+    (places, spaces), each point's place, and for each query a bit for each space in which it has a neighbour.
+    """
     tree = build_tree(np.ascontiguousarray(points[:, :-SIMD_WIDTH]))
+    places = np.empty_like(tree.order)
+    places[tree.order] = np.arange(len(places))
     last = aligned((len(tree.leaves) * LEAF, SIMD_WIDTH), np.float32, 0)
-    last[: len(points)] = points.take(tree.order, axis=0)[:, -SIMD_WIDTH:]
-    placed_copies = np.minimum(copies, wanted).astype(np.int16)[tree.order]
+    last[places], copies = points[:, -SIMD_WIDTH:], copies.astype(np.int32)[tree.order]
     limits = (wanted, tolerance, min(radius**2, float(np.finfo(np.float32).max)))
     sequence = spatial_order(np.ascontiguousarray(queries[:, :-SIMD_WIDTH]), LEAF)
 
-    def search(piece: slice) -> list[Neighbours]:
+    def search(piece: slice) -> list[tuple[NDArray, ...]]:
         results, rows = [], sequence[piece]
-        room = SIMD_WIDTH * wanted * len(rows) + 16 * LEAF
+        room = SIMD_WIDTH * (wanted * len(rows) + LEAF)
         while len(rows):
-            asked = map(np.ascontiguousarray, np.hsplit(queries.take(rows, axis=0), [-SIMD_WIDTH]))
-            starts, found = np.zeros(len(rows) + 1, np.int64), np.empty(room, np.int32)
-            spaces = np.empty(room, np.uint16)
-            done = _descend(*tree, last, placed_copies, *asked, *limits, starts, found, spaces)
-            results.append(Neighbours(rows[:done], starts[: done + 1], found, spaces))
+            asked = queries.take(rows, axis=0)
+            lists = np.zeros(len(rows) + 1, np.int64), np.empty(room, np.uint32), np.empty(room, np.uint16)
+            axes = asked[:, :-SIMD_WIDTH].copy(), asked[:, -SIMD_WIDTH:].copy()
+            done = _descend(*tree[1:], last, copies, *axes, *limits, *lists)
+            results.append((rows[:done], *lists))
             rows, room = rows[done:], 4 * room
         return results
 
+    shares, served = aligned((len(points), SIMD_WIDTH), np.float64, 0), np.empty(len(queries), np.uint16)
     for results in thread_map(search, pieces(0, len(queries), _QUERIES_PER_PIECE)):
-        yield from results
+        for lists in results:
+            _share_out(*lists, copies, askers, served, shares)
+    return shares, places, served
