@@ -49,7 +49,13 @@ def _partial_r_squared(covariance: NDArray, groups: list[NDArray], rows: int) ->
     inverse = np.linalg.inv(covariance[:-1, :-1])
     slopes = inverse @ covariance[-1, :-1]
     left = max(float(covariance[-1, -1] - slopes @ covariance[-1, :-1]), 1e-12)
-    gains = np.array([slopes[g] @ np.linalg.solve(inverse[np.ix_(g, g)], slopes[g]) for g in groups])
+
+    def gain(group: NDArray) -> float:
+        if len(group) == 1:
+            return float(slopes[group[0]] ** 2 / inverse[group[0], group[0]])
+        return float(slopes[group] @ np.linalg.solve(inverse[np.ix_(group, group)], slopes[group]))
+
+    gains = np.array([gain(group) for group in groups])
     gains = np.maximum(gains - left * np.array([len(g) for g in groups]) / (rows - len(slopes)), 0)
     return gains / (gains + left), left
 

@@ -9,7 +9,9 @@ from .simd import SIMD_WIDTH, add, load, splat, store
 from .threads import kernel, pieces, thread_map
 
 # Row v holds the eight flags that the byte v stands for.
-_FLAGS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+# The spare rows keep the tables of successive bytes from competing for the same lines of the cache.
+_BYTE_ROWS = 256 + 9
+_FLAGS_OF_BYTE = np.unpackbits(np.arange(_BYTE_ROWS).astype(np.uint8)[:, None], axis=1, bitorder="little")
 _ROWS_PER_PIECE = 65536
 
 
@@ -22,7 +24,7 @@ def _add_lookups(packed: NDArray, table: NDArray, out: NDArray) -> None:
         for block in range(0, width, SIMD_WIDTH):
             total = splat(table, 0.0)
             for byte in range(packed.shape[1]):
-                total = add(total, load(table, (byte * 256 + packed[row, byte]) * width + block))
+                total = add(total, load(table, (byte * _BYTE_ROWS + packed[row, byte]) * width + block))
             store(sums, block, total)
         for column in range(out.shape[1]):
             out[row, column] += sums[column]
@@ -30,7 +32,7 @@ def _add_lookups(packed: NDArray, table: NDArray, out: NDArray) -> None:
 
 @kernel
 def _byte_totals(packed: NDArray, weights: NDArray) -> NDArray:
-    totals = np.zeros((packed.shape[1], 256))
+    totals = np.zeros((packed.shape[1], _BYTE_ROWS))
     for row in range(len(packed)):
         weight = weights[row]
         if weight != 0:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .simd import multiply_add
 from .threads import inlined
 
 _LOG2_E, _LN_2 = np.float32(np.log2(np.e)), np.float32(np.log(2))
@@ -20,5 +21,5 @@ def exp(x: np.float32) -> np.float32:
     rounded = x * _LOG2_E + _ROUNDER
     rest, value = x - (rounded - _ROUNDER) * _LN_2, _TAYLOR[0]
     for coefficient in _TAYLOR[1:]:
-        value = value * rest + coefficient
+        value = multiply_add(value, rest, coefficient)
     return value * np.int32((np.float32(rounded).view(np.int32) + 127) << 23).view(np.float32)

@@ -114,17 +114,26 @@ def greater(_: Any, a: Any, b: Any) -> Any:
     return a(a, b), lambda context, builder, signature, args: _pick(builder, ">", *args)
 
 
+def _fused(builder: Any, name: str, a: Any, b: Any, total: Any) -> Any:
+    kind = ir.FunctionType(total.type, [total.type] * 3)
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.{name}"), [a, b, total]
+    )
+
+
 @intrinsic
 def add_square(_: Any, total: Any, gap: Any) -> Any:
     """total + gap², fused where the processor can."""
+    name = f"v{SIMD_WIDTH}f{total.dtype.bitwidth}"
+    return total(total, gap), lambda context, builder, sig, args: _fused(
+        builder, name, args[1], args[1], args[0]
+    )
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = args[0].type
-        name = f"llvm.fmuladd.v{SIMD_WIDTH}f{total.dtype.bitwidth}"
-        fused = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * 3), name)
-        return builder.call(fused, [args[1], args[1], args[0]])
 
-    return total(total, gap), emit
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, total: Any) -> Any:
+    """a × b + total for single numbers, likewise."""
+    return a(a, a, a), lambda context, builder, signature, args: _fused(builder, f"f{a.bitwidth}", *args)
 
 
 @intrinsic

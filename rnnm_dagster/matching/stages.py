@@ -12,10 +12,10 @@ from ..customers import FollowUp
 from ..errors import InputError
 from . import curve
 from .adjustment import residuals
-from .comparison import Match, compare, match_treated, slot_weights
+from .comparison import Match, bundles, compare, match_treated, slot_weights
 from .methods.method import Study, find_method
 from .options import Options
-from .pairing import list_pairs, pair_up
+from .pairing import BUNDLE, list_pairs, pair_up, weigh_bundle
 from .pooling import pool
 from .result import Estimate
 from .sample import Sample
@@ -111,22 +111,29 @@ def baseline(sample: Sample, scores: Scores, outcome: str) -> NDArray[np.float64
 
 @steady_blas()
 def predict_seconds(sample: Sample, scores: Scores, options: Options) -> float:
-    """How long all the matching will take, from searching for some of the treated in one projection."""
-    method = find_method(options)
+    """How long all the matching will take, from searching for some of the treated, in one projection or bundle."""
+    method, study, count = find_method(options), Study(sample, scores, options), projection_count(options)
     if not method.space:
         return 0.0
-    started = perf_counter()
-    space = method.space(Study(sample, scores, options), 0, 0)
-    fixed = perf_counter() - started
-    searches = []
+    started, bundled = perf_counter(), method.bundle if method.bundles(options) else None
+    space = bundled(study, 0, range(min(count, BUNDLE))) if bundled else method.space(study, 0, 0)
+    fixed, searches = perf_counter() - started, []
     # The first search loads the kernels, the second times the tree, and the third adds the queries.
-    for controls, count in ((2, 1), (sample.n_control, 1), (sample.n_control, _TIMED_QUERIES)):
-        seekers = np.arange(sample.n_control, sample.size)[:count]
+    for controls, seekers in ((2, 1), (sample.n_control, 1), (sample.n_control, _TIMED_QUERIES)):
+        slots = np.r_[:controls, sample.n_control : min(sample.n_control + seekers, sample.size)]
+        some, strata = space._replace(points=space.points[slots]), sample.strata
+        limits = None if strata is None else strata[slots], options.caliper
         started = perf_counter()
-        pair_up(space, controls, seekers, sample.strata, options.caliper)
+        if bundled:
+            weigh_bundle(some, controls, *limits)
+        else:
+            pair_up(some, controls, slice(controls, None), *limits)
         searches.append(perf_counter() - started)
-    each = fixed + searches[1] + max(0.0, searches[2] - searches[1]) * sample.n_treated / len(seekers)
-    return each * projection_count(options) * (len(sample.outcomes) if method.learned else 1) / thread_count()
+    each = (
+        fixed + searches[1] + max(0.0, searches[2] - searches[1]) * sample.n_treated / (len(slots) - controls)
+    )
+    rounds = len(bundles(range(count))) if bundled else count
+    return each * rounds * (len(sample.outcomes) if method.learned else 1) / thread_count()
 
 
 @steady_blas()

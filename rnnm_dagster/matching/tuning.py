@@ -28,6 +28,7 @@ MIN_LEAF_ROWS = 10  # also the ridge on each leaf
 # Long steps save time, and cost no accuracy while the rows are many and the gains clear.
 SLOW_RATE, FAST_RATE, RATE_PER_Z = 0.1, 0.4, 0.04
 CATCHING_UP = 10  # batches: trees stop once they would need more, at their present pace, to match the kernel
+WORSE = -1  # standard errors: a batch that gains nothing is forgiven once, unless it does this badly
 TREES_PER_BATCH, MAX_BATCHES = 8, 30  # the out-of-fold loss is read after each batch
 MIN_COLUMNS, MAX_COLUMNS = 16, 64  # a tree sees half the strongest features, which averages out their noise
 TREE_ROWS = 16_000  # and half the rows, or down to an eighth where that still leaves this many

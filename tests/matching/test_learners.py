@@ -14,7 +14,7 @@ from rnnm_dagster.matching.learners.features import Features, to_bins
 from rnnm_dagster.matching.learners.metric import Bumps
 from rnnm_dagster.matching.learners.missed import neighbours_residual
 from rnnm_dagster.matching.learners.scan import scan
-from rnnm_dagster.matching.learners.trees import add_tree, grow_tree, room_for_tree
+from rnnm_dagster.matching.learners.trees import add_tree, grow_tree
 from rnnm_dagster.matching.tuning import DEPTH, MIN_LEAF_ROWS, REMAINDER_NEIGHBOURS
 
 ROWS = 3000
@@ -67,9 +67,9 @@ def test_a_tree_is_the_greedy_one_of_a_brute_force_search(features, rng):
             return rows * y[rows].sum() / (rows.sum() + MIN_LEAF_ROWS)
         return sum(predict(side, depth - 1) for side in best)
 
-    tree, found = room_for_tree(), np.zeros(ROWS, np.float32)
+    found = np.zeros(ROWS, np.float32)
     rows, both = np.arange(ROWS, dtype=np.uint32), np.c_[y, np.ones(ROWS)].astype(np.float32)
-    grow_tree(table, np.full(4, 64), rows, np.array([0] * 6 + [1, 2] + [3] * 8), both, *tree)
+    tree = grow_tree(table, np.full(4, 64), rows, np.array([0] * 6 + [1, 2] + [3] * 8), both)
     add_tree(table, *tree, 1.0, found)
     np.testing.assert_allclose(found, predict(np.ones(ROWS, bool), DEPTH), atol=1e-4)
 

@@ -97,11 +97,13 @@ def _solve(products: NDArray, terms: Terms, rows: int, by_arm: bool, noise: floa
     # Centring the treatment makes a term and its difference between the arms nearly uncorrelated.
     share = total_weight[-1] / total_weight.sum()
     coding = np.array([[1, -share], [1, 1 - share]]) if by_arm else np.ones((1, 1))
-    parts = range(len(coding))
-    blocks = [[np.tensordot(coding[:, a] * coding[:, b], centred, 1) for b in parts] for a in parts]
-    gram = np.block([[block[:count, :count] for block in row] for row in blocks])
+    pairs = (coding[:, :, None] * coding[:, None, :]).reshape(len(coding), -1).T
+    blocks = (pairs @ centred[:, :count, :count].reshape(len(coding), -1)).reshape(
+        *coding.shape, count, count
+    )
+    gram = blocks.swapaxes(1, 2).reshape((len(coding) * count,) * 2)
     moments = (coding.T @ centred[:, :count, -1]).ravel()
-    kinds = np.concatenate([terms.kinds + 3 * part for part in parts])
+    kinds = np.add.outer(3 * np.arange(len(coding)), terms.kinds).ravel()
     fitted = shrink(gram, moments, centred[:, -1, -1].sum(), float(rows), kinds, noise) if count else moments
     slopes = coding @ fitted.reshape(len(coding), count)
     intercepts = means[:, -1] - np.sum(slopes * means[:, :count], axis=1)

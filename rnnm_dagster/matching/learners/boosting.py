@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..exponential import exp
-from ..threads import kernel, thread_map
+from ..threads import inlined, kernel, thread_map
 from ..tuning import (
     CATCHING_UP,
     CLEAR_Z,
@@ -23,18 +23,19 @@ from ..tuning import (
     SLOW_RATE,
     TREE_ROWS,
     TREES_PER_BATCH,
+    WORSE,
 )
 from .additive import Additive, Target
 from .features import Features, to_bins
 from .learner import Fit, Task, gain
 from .terms import Terms
-from .trees import GROUP, add_tree, grow_tree, room_for_tree
+from .trees import GROUP, add_tree, grow_tree
 
 _MAX_PRODUCTS = 8
 _ADDITIVE_COLUMN = 1
 
 
-@kernel
+@inlined
 def _gradients(
     training: NDArray, offsets: NDArray, stride: int, values: NDArray, binary: bool, index: NDArray
 ) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
@@ -51,6 +52,29 @@ def _gradients(
             hessian = max(mean - mean * mean, np.float32(1e-6))
         pairs[2 * pick], pairs[2 * pick + 1] = pairs[2 * pick] - mean, hessian
     return rows, both
+
+
+@kernel
+def _add_trees(
+    codes: NDArray,
+    bins: NDArray,
+    training: NDArray,
+    offsets: NDArray,
+    stride: int,
+    columns: NDArray,
+    values: NDArray,
+    binary: bool,
+    rate: float,
+    index: NDArray,
+    as_untreated: NDArray,
+    untreated: NDArray,
+) -> None:
+    """A whole batch in one call, since threads that return to Python often spend their time on the GIL."""
+    for tree in range(len(offsets)):
+        rows, both = _gradients(training, offsets[tree], stride, values, binary, index)
+        splits, steps = grow_tree(codes, bins, rows, columns[tree], both)
+        add_tree(codes, splits, steps, rate, index)
+        add_tree(as_untreated, splits, steps, rate, untreated)
 
 
 class _Fold:
@@ -80,14 +104,11 @@ class _Fold:
 
     def advance(self, target: Target, rate: float) -> None:
         """Add a batch of trees."""
-        count, tree = len(self.training), room_for_tree()
+        count = len(self.training)
         stride = max(2, min(8, count // TREE_ROWS))
         offsets = self.generator.integers(stride, size=(TREES_PER_BATCH, -(-count // stride)), dtype=np.uint8)
-        for picks, columns in zip(offsets, self._columns(), strict=True):
-            rows, both = _gradients(self.training, picks, stride, target.values, target.binary, self.index)
-            grow_tree(self.codes, self.bins, rows, columns, both, *tree)
-            add_tree(self.codes, *tree, rate, self.index)
-            add_tree(self.as_untreated, *tree, rate, self.untreated)
+        sample = (self.codes, self.bins, self.training, offsets, stride, self._columns())
+        _add_trees(*sample, target.values, target.binary, rate, self.index, self.as_untreated, self.untreated)
 
 
 def _table(
@@ -146,7 +167,7 @@ def _ensemble(task: Task, codes: NDArray, start: Fit, indices: NDArray) -> Fit:
         outpaced = _outpaced(task, kept.observed, observed)
         if gained > 0.5:
             kept, count, least = Fit(observed, untreated, _in_sample(target, indices)), int(trees), losses
-        if outpaced or not count or trees > count + TREES_PER_BATCH:
+        if outpaced or gained < WORSE or not count or trees > count + TREES_PER_BATCH:
             break
     return kept._replace(parts=(*kept.parts, f"{count} trees"))
 

@@ -3,7 +3,7 @@
 A ratio of skewed columns is a direction in their normal scores, and a pocket is a bump in a few of them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,13 +30,30 @@ def _exponentiate(values: NDArray) -> None:
 def basis(points: NDArray, centres: NDArray, lines: NDArray) -> NDArray[np.float32]:
     """(centres + lines, rows): exp(−squared distance) from each centre, then the lines. Inputs are by row."""
     out = np.empty((len(centres) + lines.shape[1], len(points)), np.float32)
-    bumps = out[: len(centres)]
-    left = np.column_stack([2 * centres, -np.einsum("ij,ij->i", centres, centres), np.ones(len(centres))])
-    right = np.column_stack([points, np.ones(len(points)), -np.einsum("ij,ij->i", points, points)])
-    np.matmul(left.astype(np.float32), right.T.astype(np.float32), out=bumps)
-    _exponentiate(bumps.reshape(-1))
+    left, right = _with_squares(centres), _with_squares(points)
+    left[:, :-2] *= 2
+    np.matmul(left[:, [*range(centres.shape[1]), -1, -2]], right.T, out=out[: len(centres)])
+    _exponentiate(out[: len(centres)].reshape(-1))
     out[len(centres) :] = lines.T
     return out
+
+
+def _with_squares(points: NDArray) -> NDArray[np.float32]:
+    """Each point, then 1 and minus its squared length."""
+    out = np.ones((len(points), points.shape[1] + 2), np.float32)
+    out[:, :-2], out[:, -1] = points, -np.einsum("ij,ij->i", points, points)
+    return out
+
+
+@kernel
+def _weigh(weights: NDArray, bumps: NDArray) -> NDArray:
+    """Multiply `weights` (centres, rows) by the bumps in place, and sum them over the centres."""
+    by_row = np.zeros(weights.shape[1], np.float32)
+    for centre in range(len(weights)):
+        for row in range(len(by_row)):
+            weights[centre, row] *= bumps[centre, row]
+            by_row[row] += weights[centre, row]
+    return by_row
 
 
 @dataclass(frozen=True)
@@ -47,21 +64,31 @@ class Bumps:
     lines: NDArray[np.float32]
     count: int
     shares: NDArray  # of the pattern that is expected in each input, largest first
+    _last: dict = field(default_factory=dict)  # the latest metric's products, which serve any ridge
+
+    def _products(self, metric: NDArray) -> tuple[tuple[NDArray, ...], NDArray]:
+        """The terms in pieces, and their cross-products."""
+        rows, points = len(self.inputs), self.inputs @ metric.astype(np.float32)
+
+        def products(piece: slice) -> tuple[NDArray, NDArray]:
+            block = basis(points[piece], points[: self.count], self.lines[piece])
+            return block, block @ block.T
+
+        blocks, grams = zip(
+            *thread_map(products, pieces(0, rows, ROWS_PER_PIECE), rows * self.count), strict=True
+        )
+        return blocks, np.sum(grams, axis=0, dtype=float)
 
     def loss(self, parameters: NDArray, with_gradient: bool = True) -> tuple[float, NDArray]:
         """Less the log marginal likelihood, plus the lasso penalty, of the metric and then the ridge."""
         (rows, width), count = self.inputs.shape, self.count
         metric = parameters[:-1].reshape(width, width)
         log_ridge = np.clip(_RIDGE_STEP * parameters[-1], *_LOG_RIDGE_LIMITS)
-        points, ridge = self.inputs @ metric.astype(np.float32), np.exp(log_ridge)
-        parts, centres = pieces(0, rows, ROWS_PER_PIECE), points[:count]
-
-        def products(piece: slice) -> tuple[NDArray, NDArray]:
-            block = basis(points[piece], centres, self.lines[piece])
-            return block, block @ block.T
-
-        blocks, grams = zip(*thread_map(products, parts, rows * count), strict=True)
-        gram = np.sum(grams, axis=0, dtype=float)
+        ridge, parts = np.exp(log_ridge), pieces(0, rows, ROWS_PER_PIECE)
+        if (key := metric.tobytes()) not in self._last:
+            self._last.clear()
+            self._last[key] = self._products(metric)
+        blocks, gram = self._last[key]
         terms = len(gram) - 1
         # The second part outweighs what single precision did to the products.
         factor = cho_factor(gram[:-1, :-1] + (ridge + 1e-7 * np.trace(gram)) * np.eye(terms))
@@ -79,20 +106,18 @@ class Bumps:
         inverse, errors = cho_solve(factor, np.eye(terms)), np.r_[-slopes, 1]
         # Times a block, this is the loss's derivative in each of its bumps.
         pull = np.pad(inverse[:count], ((0, 0), (0, 1))) - rows / squares * np.outer(slopes[:count], errors)
-        pull, ones = pull.astype(np.float32), np.ones((rows, 1), np.float32)
-        with_ones, centres_with_ones = np.hstack([points, ones]), np.hstack([centres, ones[:count]])
+        pull, first = pull.astype(np.float32), self.inputs[:count]
+        with_ones = np.hstack([self.inputs, np.ones((rows, 1), np.float32)])
 
         def in_metric(number: int) -> NDArray:
-            piece, weights = parts[number], pull @ blocks[number]
-            weights *= blocks[number][:count]
-            by_row, by_centre = weights.T @ centres_with_ones, weights @ with_ones[piece]
-            total = self.inputs[piece].T @ (by_row[:, :-1] - by_row[:, -1:] * points[piece])
-            return 2 * (total + self.inputs[:count].T @ (by_centre[:, :-1] - by_centre[:, -1:] * centres))
+            """Σ weight × (input - centre's)(input - centre's)ᵀ, over each pair of a row and a centre."""
+            inputs, weights = self.inputs[parts[number]], pull @ blocks[number]
+            by_row, by_centre = _weigh(weights, blocks[number]), weights @ with_ones[parts[number]]
+            mixed = first.T @ (by_centre[:, :-1] - by_centre[:, -1:] / 2 * first)
+            return inputs.T * by_row @ inputs - mixed - mixed.T
 
-        slope = (
-            np.sum(list(thread_map(in_metric, range(len(parts)), rows * count)), axis=0)
-            + penalty * metric / sizes
-        )
+        scatter = np.sum(list(thread_map(in_metric, range(len(parts)), rows * count)), axis=0, dtype=float)
+        slope = penalty * metric / sizes - 2 * scatter @ metric
         in_ridge = (ridge * (rows / squares * slopes @ slopes + np.trace(inverse)) - terms) / 2
         return value, np.r_[slope.ravel(), _RIDGE_STEP * in_ridge]
 

@@ -9,6 +9,7 @@ confounder ends up in the effect.
 import numpy as np
 from numpy.typing import NDArray
 
+from ..exponential import exp
 from ..threads import kernel
 
 _WIDTHS = 8
@@ -62,7 +63,7 @@ def _sweeps(
             total = share = 0.0
             for width in range(_WIDTHS + 1):
                 exponent = 0.5 * alone**2 / variance * (kept[width] - kept[_WIDTHS])
-                likelihood[term, width] = height[width] * np.exp(max(exponent, -200.0))
+                likelihood[term, width] = height[width] * exp(np.float32(exponent))
                 weight = mixture[kinds[term], width] * likelihood[term, width]
                 total += weight
                 share += weight * kept[width]
@@ -85,8 +86,9 @@ def _sweeps(
                 total, kind = 0.0, kinds[term]
                 for width in range(_WIDTHS + 1):
                     total += mixture[kind, width] * likelihood[term, width]
+                each = 1 / total
                 for width in range(_WIDTHS + 1):
-                    claims[kind, width] += mixture[kind, width] * likelihood[term, width] / total
+                    claims[kind, width] += mixture[kind, width] * likelihood[term, width] * each
             for kind in range(len(mixture)):
                 total = 0.0
                 for width in range(_WIDTHS + 1):

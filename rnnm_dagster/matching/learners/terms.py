@@ -183,10 +183,12 @@ def _add_products(terms: Terms, features: Features, residual: NDArray, strength:
     def sums(piece: slice) -> NDArray:
         values = strongest.evaluate(features, piece)
         weighted = values * residual[piece]
-        return np.array([weighted @ values.T, np.square(weighted, out=weighted) @ values.T**2])
+        total = weighted @ values.T
+        weighted *= values  # times its own transpose, which takes half the work
+        return np.array([total, weighted @ weighted.T])
 
     total, variance = np.sum(
-        list(thread_map(sums, pieces(0, features.size, 8192), features.codes.size)), axis=0, dtype=float
+        list(thread_map(sums, pieces(0, features.size, 2048), features.codes.size)), axis=0, dtype=float
     )
     first, second = np.triu_indices(len(strongest), 1)
     pairs = np.sort(np.column_stack([strongest.lines[first], strongest.lines[second]]), axis=1)

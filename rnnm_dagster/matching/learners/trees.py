@@ -21,7 +21,7 @@ from ..simd import (
     subtract,
     swap_pairs,
 )
-from ..threads import kernel
+from ..threads import inlined, kernel
 from ..tuning import DEPTH, MIN_LEAF_ROWS
 
 GROUP = SIMD_WIDTH // 2  # columns in a word
@@ -104,21 +104,16 @@ def _partition(codes: NDArray, cut: int, rows: NDArray, spare: NDArray) -> int:
     return int(np.int64(left))
 
 
-@kernel
+@inlined
 def grow_tree(
-    codes: NDArray,
-    bins: NDArray,
-    picked: NDArray,
-    columns: NDArray,
-    both: NDArray,
-    splits: NDArray,
-    steps: NDArray,
-) -> None:
-    """Fill `splits` with each node's column and cut, and `steps` with each leaf's Newton step.
+    codes: NDArray, bins: NDArray, picked: NDArray, columns: NDArray, both: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Each node's column and cut, and each leaf's Newton step.
 
     bins: of each column. picked: the rows to learn from. both: (picked, 2), their gradients and hessians.
     columns: those to use, a multiple of `GROUP` in number.
     """
+    splits, steps = np.empty((_LEAVES, 2), np.int64), np.empty(2 * _LEAVES, np.float32)
     packed = np.empty((len(columns) // GROUP, len(picked), GROUP), np.uint8)
     _pack(codes, picked, columns, packed)
     starts = np.zeros(len(packed) + 1, np.int64)
@@ -158,6 +153,7 @@ def grow_tree(
             break
     for leaf in range(_LEAVES, 2 * _LEAVES):
         steps[leaf] = totals[leaf].real / (totals[leaf].imag + floor)
+    return splits, steps
 
 
 @kernel
@@ -174,8 +170,3 @@ def add_tree(codes: NDArray, splits: NDArray, steps: NDArray, rate: float, index
                 node[row] += np.uint8(node[row] == at) * np.uint8(at + (own[row] > last))
         for row in range(len(block)):
             block[row] += np.float32(rate) * steps[node[row]]
-
-
-def room_for_tree() -> tuple[NDArray, NDArray]:
-    """The `splits` and `steps` of `grow_tree`."""
-    return np.empty((_LEAVES, 2), np.int64), np.empty(2 * _LEAVES, np.float32)
