@@ -111,7 +111,7 @@ def baseline(sample: Sample, scores: Scores, outcome: str) -> NDArray[np.float64
 
 @steady_blas()
 def predict_seconds(sample: Sample, scores: Scores, options: Options) -> float:
-    """How long all the matching will take, from searching for some of the treated, in one projection or bundle."""
+    """How long all the matching will take, from a search for some of the treated."""
     method, study, count = find_method(options), Study(sample, scores, options), projection_count(options)
     if not method.space:
         return 0.0

@@ -10,8 +10,8 @@ from rnnm_dagster.pipeline.partitions import PARTITIONS, missing_projections, pa
 from rnnm_dagster.pipeline.step import Job, Step
 from rnnm_dagster.warehouse.faults import RefreshError
 
-# Enough to use a worker's cores, and little to lose with it.
-_PROJECTIONS_PER_JOB = 10
+# As many as `guided` searches at once, and little to lose with a worker.
+_PROJECTIONS_PER_JOB = 16
 # Each job needs its campaign loaded, so one is split only if it is this large, or a cluster would idle.
 _LARGE_BYTES = 64 << 20
 _CAMPAIGNS_TO_FILL_A_CLUSTER = 16
@@ -22,13 +22,13 @@ def encoded_covariates(step: Step) -> None:
     step.each_campaign(tasks.encode, raw_campaigns)
 
 
-@asset(deps=[encoded_covariates, campaigns], version=2)
+@asset(deps=[encoded_covariates, campaigns], version=3)
 def matching_scores(step: Step) -> None:
     options = dict(step.read(campaigns)[["campaign", "options"]].to_numpy())
     step.each_campaign(tasks.score, encoded_covariates, settings=options)
 
 
-@asset(deps=[encoded_covariates, matching_scores], partitions=PARTITIONS)
+@asset(deps=[encoded_covariates, matching_scores], partitions=PARTITIONS, version=2)
 def projection_att(step: Step) -> None:
     inputs = step.campaigns(encoded_covariates, matching_scores)
     step.keys = {name: step.key_for(*keys) for name, keys in inputs.items()}
