@@ -19,7 +19,7 @@ def exp(x: np.float32) -> np.float32:
     x = x if x > -_REACH else -_REACH
     x = x if x < _REACH else _REACH
     rounded = x * _LOG2_E + _ROUNDER
-    rest, value = x - (rounded - _ROUNDER) * _LN_2, _TAYLOR[0]
-    for coefficient in _TAYLOR[1:]:
+    rest, value = x - (rounded - _ROUNDER) * _LN_2, np.float32(0)
+    for coefficient in _TAYLOR:
         value = multiply_add(value, rest, coefficient)
     return value * np.int32((np.float32(rounded).view(np.int32) + 127) << 23).view(np.float32)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ..checks import Check
 from .design import Design
 from .sample import Sample
+from .threads import thread_map
 
 _TELLING_SHARE = 0.01
 _TELLING_COUNT = 15
@@ -153,18 +154,25 @@ def _signs(sample: Sample, design: Design, y: NDArray, treated: NDArray) -> Iter
         for flag in np.flatnonzero(np.minimum(differing, len(y) - differing) <= _STRAYS * fewer + 0.01):
             yield int(flag), same_zeros
     centres, scales = (sample.encoding[column].to_numpy() for column in ("centre", "scale"))
-    for feature, column in enumerate(design.numbers.T, count):
-        x = column.astype(float) * scales[feature] + centres[feature]
+
+    def sign(feature: int) -> str | None:
+        x = design.numbers[:, feature - count].astype(float) * scales[feature] + centres[feature]
         follows, slack = _follows(x, y), 1e-5 * scales[feature]
         if follows and _copies(x, y, treated, slack):
-            yield feature, "is nearly a copy of the outcome"
+            return "is nearly a copy of the outcome"
         # A subscription's free users stay at zero too.
-        elif not follows and _same_zeros(x, bought):
-            yield feature, same_zeros
-        elif _includes(x, y, slack):
-            yield feature, "is never below the outcome, like a total that includes it"
-        elif not (follows or bought.all()) and (_ends_abruptly(x, bought) or _ends_abruptly(-x, bought)):
-            yield feature, "stops at a sharp limit for those with an outcome, like a recency that was reset"
+        if not follows and _same_zeros(x, bought):
+            return same_zeros
+        if _includes(x, y, slack):
+            return "is never below the outcome, like a total that includes it"
+        if not (follows or bought.all()) and (_ends_abruptly(x, bought) or _ends_abruptly(-x, bought)):
+            return "stops at a sharp limit for those with an outcome, like a recency that was reset"
+        return None
+
+    numbers = range(count, design.width)
+    for feature, found in zip(numbers, thread_map(sign, numbers, design.numbers.size), strict=True):
+        if found:
+            yield feature, found
 
 
 def check_post_treatment(sample: Sample, outcome: int, weights: NDArray, slots: NDArray) -> Check:

@@ -9,6 +9,7 @@ from .methods.method import Study, find_method
 from .pooling import Pooled
 from .result import Estimate
 from .sample import Sample
+from .threads import thread_map
 
 _INSPECTED_ROWS = 50_000
 _NAMED_STRATA = 3
@@ -41,8 +42,8 @@ def describe(study: Study, pooled: list[Pooled]) -> dict[str, Estimate]:
     n_control, overlap = sample.n_control, balance.overlap_table(study)
     adjusted = find_method(options).learned or options.bias_adjust
 
-    estimates = {}
-    for outcome, (name, result) in enumerate(zip(sample.outcomes, pooled, strict=True)):
+    def of_outcome(outcome: int) -> Estimate:
+        name, result = sample.outcomes[outcome], pooled[outcome]
         values, weights, spread = sample.values[outcome, : sample.size], result.weights, result.uncertainty
         table, slots = balance.balance_table(study, weights), _inspected(sample, weights)
         unseen = balance.unseen_imbalance(study, outcome, weights, spread.se)
@@ -63,7 +64,7 @@ def describe(study: Study, pooled: list[Pooled]) -> dict[str, Estimate]:
             checks.append(precision.check_exposure(gap))
         # Under a caliper, projections drop different customers. This is the number that they keep on average.
         kept = round(weights[n_control:].sum())
-        estimates[name] = Estimate(
+        return Estimate(
             outcome=name,
             method=options.method,
             att=result.att,
@@ -83,4 +84,6 @@ def describe(study: Study, pooled: list[Pooled]) -> dict[str, Estimate]:
             checks={check.name: check for check in checks},
             without_controls=_strata_without_controls(sample),
         )
-    return estimates
+
+    estimates = thread_map(of_outcome, range(len(pooled)), sample.size * sample.design.width)
+    return dict(zip(sample.outcomes, estimates, strict=True))

@@ -1,5 +1,7 @@
 """Each hand-written learner against a plain reference."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -8,9 +10,10 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
+from rnnm_dagster.matching.exponential import exp
 from rnnm_dagster.matching.learners import kernel_ridge
 from rnnm_dagster.matching.learners.additive import Target, fit_additive
-from rnnm_dagster.matching.learners.features import Features, to_bins
+from rnnm_dagster.matching.learners.features import Features, normal_scores, to_bins
 from rnnm_dagster.matching.learners.metric import Bumps
 from rnnm_dagster.matching.learners.missed import neighbours_residual
 from rnnm_dagster.matching.learners.scan import scan
@@ -68,7 +71,7 @@ def test_a_tree_is_the_greedy_one_of_a_brute_force_search(features, rng):
         return sum(predict(side, depth - 1) for side in best)
 
     found = np.zeros(ROWS, np.float32)
-    rows, both = np.arange(ROWS, dtype=np.uint32), np.c_[y, np.ones(ROWS)].astype(np.float32)
+    rows, both = np.arange(ROWS, dtype=np.uint32), np.array([y, np.ones(ROWS)], np.float32)
     tree = grow_tree(table, np.full(4, 64), rows, np.array([0] * 6 + [1, 2] + [3] * 8), both)
     add_tree(table, *tree, 1.0, found)
     np.testing.assert_allclose(found, predict(np.ones(ROWS, bool), DEPTH), atol=1e-4)
@@ -121,3 +124,38 @@ def test_the_scan_finds_a_pair_that_does_nothing_alone_and_no_other(features, rn
     residual += 0.4 * np.sign(np.sin(3 * features.numbers[1]) * np.sin(3 * features.numbers[3]))
     involved = scan(features, np.ones(4), residual)
     assert set(np.argsort(involved)[-2:]) == {1, 3}
+
+
+def test_the_kernels_ridge_has_the_least_generalised_cross_validation_error(rng):
+    x = rng.standard_normal((200, 60)) * np.logspace(0, -3, 60)
+    y = x @ rng.standard_normal(60) + rng.normal(0, 0.05, 200)
+
+    def error(ridge):
+        hat = x @ np.linalg.solve(x.T @ x + ridge * np.eye(60), x.T)
+        return np.sum((y - hat @ y) ** 2) / (1 - np.trace(hat) / 200) ** 2
+
+    ridges = np.linalg.norm(x, 2) ** 2 * np.logspace(-8, -2, 19)
+    best = min(ridges, key=error)
+    assert ridges[0] < best < ridges[-1]
+    assert kernel_ridge._best_ridge(np.c_[x, y].T @ np.c_[x, y], 200) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("fine", [False, True])
+def test_bins_are_in_the_order_of_the_values_and_keep_ties_together(rng, fine):
+    values = np.sort(rng.lognormal(size=(1, 6000)).round(2).astype(np.float32))
+    steps = np.diff(to_bins(values, 6000, fine)[0].astype(int))
+    assert (steps >= 0).all()
+    assert not steps[np.diff(values[0]) == 0].any()
+    assert np.count_nonzero(steps) > (180 if fine else 55)
+
+
+def test_normal_scores_undo_a_skew(features):
+    skewed = replace(features, numbers=np.exp(features.numbers))
+    inner = np.abs(features.numbers[0]) < 2
+    np.testing.assert_allclose(normal_scores(skewed, [0])[inner, 0], features.numbers[0, inner], atol=0.1)
+
+
+def test_the_exponential_has_six_digits():
+    x = np.linspace(-30, 30, 2001, dtype=np.float32)
+    np.testing.assert_allclose([exp(one) for one in x], np.exp(x.astype(float)), rtol=2e-6)
+    assert 0 < exp(np.float32(-np.inf)) < 1e-12

@@ -40,17 +40,16 @@ def _gradients(
     training: NDArray, offsets: NDArray, stride: int, values: NDArray, binary: bool, index: NDArray
 ) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
     """Pick a row from each `stride` of the training rows, and give its gradient and hessian."""
-    rows, both = np.empty(len(offsets), np.uint32), np.empty((len(offsets), 2), np.float32)
+    rows, both = np.empty(len(offsets), np.uint32), np.empty((2, len(offsets)), np.float32)
     for pick in range(len(rows)):
         row = rows[pick] = training[np.uint64(min(pick * stride + offsets[pick], len(training) - 1))]
-        both[pick, 0], both[pick, 1] = values[row], index[row]
-    pairs = both.reshape(-1)
+        both[0, pick], both[1, pick] = values[row], index[row]
     for pick in range(len(rows)):
-        mean, hessian = pairs[2 * pick + 1], np.float32(1)
+        mean, hessian = both[1, pick], np.float32(1)
         if binary:
             mean = np.float32(1) / (np.float32(1) + exp(-mean))
             hessian = max(mean - mean * mean, np.float32(1e-6))
-        pairs[2 * pick], pairs[2 * pick + 1] = pairs[2 * pick] - mean, hessian
+        both[0, pick], both[1, pick] = both[0, pick] - mean, hessian
     return rows, both
 
 

@@ -89,6 +89,14 @@ def _place(values: NDArray, edges: NDArray, lasts: NDArray, codes: NDArray) -> N
         codes[row] = first + first_bit(at_most(value, load(edges, first)) | 1 << SIMD_WIDTH - 1)
 
 
+def _count_below(values: NDArray[np.float32], cuts: NDArray) -> NDArray[np.uint8]:
+    """`np.searchsorted`, several times faster, for up to 255 cuts."""
+    edges, codes = np.full(SIMD_WIDTH**2, np.inf, np.float32), np.empty(len(values), np.uint8)
+    edges[: len(cuts)] = cuts
+    _place(values, edges, edges[SIMD_WIDTH - 1 :: SIMD_WIDTH].copy(), codes)
+    return codes
+
+
 def to_bins(values: NDArray[np.float32], size: int, fine: bool = False) -> NDArray[np.uint8]:
     """Bin each row of values (k, n) by the quantiles of its first `size`.
 
@@ -97,12 +105,8 @@ def to_bins(values: NDArray[np.float32], size: int, fine: bool = False) -> NDArr
     """
     count = min(256, max(BINS, size // _ROWS_PER_BIN))
     quantiles = _quantiles(values[:, :size], np.arange(1, count) / count if fine else _EDGE_QUANTILES)
-    codes = np.empty(values.shape, np.uint8)
-    for row, cuts, out in zip(values, map(np.unique, quantiles) if fine else quantiles, codes, strict=True):
-        edges = np.full(SIMD_WIDTH**2, np.inf, np.float32)
-        edges[: len(cuts)] = cuts
-        _place(row, edges, edges[SIMD_WIDTH - 1 :: SIMD_WIDTH].copy(), out)
-    return codes
+    cuts = map(np.unique, quantiles) if fine else quantiles
+    return np.array([_count_below(row, own) for row, own in zip(values, cuts, strict=True)], np.uint8)
 
 
 def standardised(values: NDArray) -> NDArray:
@@ -123,7 +127,9 @@ def normal_scores(features: Features, chosen: NDArray) -> NDArray[np.float32]:
         knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, _KNOTS).round().astype(int)])
         ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / 2 / len(ordered)
         at_knots = ndtri(ranks).clip(-3.2, 3.2)
-        return np.interp(values, knots, at_knots) / (np.interp(ordered, knots, at_knots).std() or 1)
+        slopes, below = np.r_[np.diff(at_knots) / np.diff(knots), 0], _count_below(values, knots[1:])
+        found = at_knots.take(below) + slopes.take(below) * np.maximum(values - knots.take(below), 0)
+        return found / (found[: features.size].std() or 1)
 
     return np.column_stack(list(thread_map(scores, chosen, features.size))).astype(np.float32)
 

@@ -5,6 +5,8 @@ Trees cut along one column at a time, so they need a great many rows for a ratio
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import eigh_tridiagonal
+from scipy.linalg.lapack import dsytrd
 
 from ..threads import pieces, thread_map
 from ..tuning import (
@@ -38,9 +40,11 @@ def _lines(task: Task, inputs: NDArray) -> NDArray[np.float32]:
 
 def _best_ridge(gram: NDArray, rows: int) -> float:
     """By generalised cross-validation, from the cross-products of the terms and the target."""
-    sizes, axes = np.linalg.eigh(gram[:-1, :-1])
+    # Made tridiagonal from the target on, so that its products with the terms all lie on their first axis.
+    _, diagonal, beside, _, _ = dsytrd(gram[::-1, ::-1], lower=True, lwork=32 * len(gram))
+    sizes, axes = eigh_tridiagonal(diagonal[1:], beside[1:])
     sizes, ridges = np.maximum(sizes, 0), sizes[-1] * np.logspace(-8, -2, 19)[:, None]
-    explained = np.sum((gram[-1, :-1] @ axes) ** 2 * (sizes + 2 * ridges) / (sizes + ridges) ** 2, axis=1)
+    explained = np.sum((beside[0] * axes[0]) ** 2 * (sizes + 2 * ridges) / (sizes + ridges) ** 2, axis=1)
     spent = np.sum(sizes / (sizes + ridges), axis=1) / rows
     return float(ridges[np.argmin(np.maximum(gram[-1, -1] - explained, 0) / (1 - spent) ** 2), 0])
 

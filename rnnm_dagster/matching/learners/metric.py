@@ -30,18 +30,13 @@ def _exponentiate(values: NDArray) -> None:
 def basis(points: NDArray, centres: NDArray, lines: NDArray) -> NDArray[np.float32]:
     """(centres + lines, rows): exp(−squared distance) from each centre, then the lines. Inputs are by row."""
     out = np.empty((len(centres) + lines.shape[1], len(points)), np.float32)
-    left, right = _with_squares(centres), _with_squares(points)
-    left[:, :-2] *= 2
-    np.matmul(left[:, [*range(centres.shape[1]), -1, -2]], right.T, out=out[: len(centres)])
+    left = np.column_stack([2 * centres, -np.einsum("ij,ij->i", centres, centres), np.ones(len(centres))])
+    right = np.ones((points.shape[1] + 2, len(points)), np.float32)
+    right[:-2] = points.T
+    right[-1] = -np.einsum("ij,ij->j", right[:-2], right[:-2])
+    np.matmul(left.astype(np.float32), right, out=out[: len(centres)])
     _exponentiate(out[: len(centres)].reshape(-1))
     out[len(centres) :] = lines.T
-    return out
-
-
-def _with_squares(points: NDArray) -> NDArray[np.float32]:
-    """Each point, then 1 and minus its squared length."""
-    out = np.ones((len(points), points.shape[1] + 2), np.float32)
-    out[:, :-2], out[:, -1] = points, -np.einsum("ij,ij->i", points, points)
     return out
 
 

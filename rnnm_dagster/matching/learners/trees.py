@@ -66,41 +66,45 @@ def _best_cut(sums: NDArray, starts: NDArray, whole: complex, floor: float) -> t
     return column, cut, found
 
 
-@kernel
-def _pack(codes: NDArray, rows: NDArray, columns: NDArray, packed: NDArray) -> None:
-    """Fill `packed` (groups, rows, `GROUP`)."""
-    for first in range(0, len(rows), _ROWS_PER_BLOCK // 4):
-        some = rows[first : first + _ROWS_PER_BLOCK // 4]
-        for place in range(len(columns)):
-            own, out = codes[columns[place]], packed[place // GROUP, first:].reshape(-1)[place % GROUP :]
-            for row in range(np.uint64(len(some))):
-                out[row * np.uint64(GROUP)] = own[some[row]]
+@inlined
+def _code(word: np.uint64, column: int) -> int:
+    return int(np.int64(word >> np.uint64(8 * column) & np.uint64(255)))
 
 
-@kernel
-def _histogram(packed: NDArray, starts: NDArray, rows: NDArray, both: NDArray, sums: NDArray) -> None:
-    for cell in range(starts[-1] * SIMD_WIDTH):
-        sums[cell] = 0
-    for group in range(len(packed)):
-        words, own = packed[group].reshape(-1).view(np.uint64), sums[starts[group] * SIMD_WIDTH :]
-        for row in rows:
-            word, pair = words[row], (both[row, 0], both[row, 1])
+@inlined
+def _pack(codes: NDArray, rows: NDArray, columns: NDArray, words: NDArray) -> None:
+    for group in range(len(words)):
+        own = columns[group * GROUP :]
+        chosen = own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7]
+        for place in range(len(rows)):
+            word = np.uint64(0)
             for column in range(GROUP):
-                code = np.int64(word >> np.uint64(8 * column) & np.uint64(255))
-                add_at(own, code * SIMD_WIDTH + 2 * column, pair)
+                word |= np.uint64(codes[np.uint64(chosen[column]), rows[place]]) << np.uint64(8 * column)
+            words[group, place] = word
 
 
 @kernel
-def _partition(codes: NDArray, cut: int, rows: NDArray, spare: NDArray) -> int:
+def _histogram(words: NDArray, starts: NDArray, rows: NDArray, both: NDArray, sums: NDArray) -> None:
+    for cell in range(len(sums)):
+        sums[cell] = 0
+    for group in range(len(words)):
+        first = starts[group] * SIMD_WIDTH
+        for row in rows:
+            word, pair = words[group, row], (both[0, row], both[1, row])
+            for column in range(GROUP):
+                add_at(sums, first + _code(word, column) * SIMD_WIDTH + 2 * column, pair)
+
+
+@inlined
+def _partition(words: NDArray, column: int, cut: int, rows: NDArray, spare: NDArray) -> int:
     """Put the rows that go left first, each side in its order, and count them. It has no branch."""
     left = right = np.uint64(0)
     for row in rows:
         rows[left] = spare[right] = row
-        goes_right = np.uint64(codes[row] > cut)
+        goes_right = np.uint64(_code(words[row], column) > cut)
         left, right = left + np.uint64(1) - goes_right, right + goes_right
-    rest = rows[left:]
-    for place in range(len(rest)):
-        rest[place] = spare[place]
+    for place in range(right):
+        rows[left + place] = spare[place]
     return int(np.int64(left))
 
 
@@ -110,18 +114,19 @@ def grow_tree(
 ) -> tuple[NDArray, NDArray]:
     """Each node's column and cut, and each leaf's Newton step.
 
-    bins: of each column. picked: the rows to learn from. both: (picked, 2), their gradients and hessians.
+    bins: of each column. picked: the rows to learn from. both: (2, picked), their gradients and hessians.
     columns: those to use, a multiple of `GROUP` in number.
     """
     splits, steps = np.empty((_LEAVES, 2), np.int64), np.empty(2 * _LEAVES, np.float32)
-    packed = np.empty((len(columns) // GROUP, len(picked), GROUP), np.uint8)
+    packed = np.empty((len(columns) // GROUP, len(picked)), np.uint64)
     _pack(codes, picked, columns, packed)
-    starts = np.zeros(len(packed) + 1, np.int64)
+    starts, most = np.empty(len(packed) + 1, np.int64), 0
+    starts[0] = 0
     for place in range(len(columns)):
-        group = place // GROUP
-        starts[group + 1] = max(starts[group + 1], starts[group] + bins[columns[place]])
+        most = max(most if place % GROUP else 0, bins[columns[place]])
+        starts[place // GROUP + 1] = starts[place // GROUP] + most
     sums = np.empty((DEPTH, starts[-1] * SIMD_WIDTH), np.float32)
-    rows, spare, whole = np.empty_like(picked), np.empty_like(picked), 0j
+    rows, spare, whole = np.empty(len(picked), np.uint32), np.empty(len(picked), np.uint32), 0j
     for row in range(len(rows)):
         rows[row] = row
     _histogram(packed, starts, rows, both, sums[0])
@@ -136,7 +141,7 @@ def grow_tree(
         splits[node, 0], splits[node, 1] = columns[column], cut
         totals[2 * node], totals[2 * node + 1] = left, totals[node] - left
         if 2 * node < _LEAVES:
-            middle = low + _partition(packed[column // GROUP, :, column % GROUP], cut, rows[low:high], spare)
+            middle = low + _partition(packed[column // GROUP], column % GROUP, cut, rows[low:high], spare)
             if middle - low < high - middle:
                 larger, node, high = (2 * node + 1, middle, high, slot), 2 * node, middle
             else:
