@@ -1,17 +1,18 @@
 """In each projection: match, and compare the outcomes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, cycle, groupby
+from itertools import chain, cycle
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
 from .adjustment import residuals
+from .bundles import BUNDLE, in_bundles, weigh_bundle
 from .methods.method import Study, find_method
-from .pairing import BUNDLE, Matched, Space, pair_up, weigh_bundle
+from .pairing import Matched, Space, pair_up
 from .threads import thread_map
 
 _SEARCHED_PER_ROW = 80  # values that a search goes through
@@ -64,15 +65,11 @@ def match_treated(study: Study, space: Space, values: Sequence[NDArray] = ()) ->
     return matched
 
 
-def _by_slot(matched: Matched) -> NDArray:
-    return np.concatenate([matched.weights, matched.found > 0])
-
-
 def slot_weights(study: Study, outcome: int, projection: int) -> NDArray[np.float64]:
     """How many of the treated each control stands for, then 1 for each treated customer who has a match."""
     method, n_treated = find_method(study.options), study.sample.n_treated
     if method.space:
-        return _by_slot(match_treated(study, method.space(study, outcome, projection)))
+        return match_treated(study, method.space(study, outcome, projection)).by_slot
     assert method.weights
     raw = method.weights(study)
     return np.concatenate([raw * n_treated / raw.sum(), np.ones(n_treated)])
@@ -83,7 +80,7 @@ def _single_match(study: Study, space: Space) -> tuple[NDArray, NDArray]:
     sample = study.sample
     adjusted = sample.values[:, : sample.size]
     matched = match_treated(study, space, list(adjusted[:, : sample.n_control]))
-    weights = _by_slot(matched)
+    weights = matched.by_slot
     if study.options.bias_adjust:
         adjusted = np.array([residuals(study, outcome, weights) for outcome in range(len(adjusted))])
         matched = match_treated(study, space, list(adjusted[:, : sample.n_control]))
@@ -139,16 +136,11 @@ def _compare_bundle(study: Study, projections: Sequence[int]) -> list[Match]:
     ]
 
 
-def bundles(projections: Iterable[int]) -> list[list[int]]:
-    """The runs of these projections that can be searched at once."""
-    return [list(run) for _, run in groupby(projections, lambda projection: projection // BUNDLE)]
-
-
 def compare(study: Study, projections: Sequence[int]) -> Iterator[Match]:
     """Estimate every outcome's effect in each of these projections, on all cores."""
     size = study.sample.size * _SEARCHED_PER_ROW
     if find_method(study.options).bundles(study.options):
         return chain.from_iterable(
-            thread_map(partial(_compare_bundle, study), bundles(projections), BUNDLE * size)
+            thread_map(partial(_compare_bundle, study), in_bundles(projections), BUNDLE * size)
         )
     return thread_map(partial(_compare_one, study), projections, size)

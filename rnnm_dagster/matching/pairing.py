@@ -8,18 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .search.bundle import share_out_in_bundle
 from .search.distinct import distinct_rows
 from .search.nearest import Neighbours, nearest
-from .simd import SIMD_WIDTH
 from .threads import kernel
 
 # Squared standardised distances this close are tied, as in R's Matching.
 TIE_TOLERANCE = 1e-5
 # Scores are continuous, so only identical customers tie. R's tolerance would tie thousands at a million rows.
 SCORE_TIE_TOLERANCE = 1e-10
-# Spaces that can be searched at once.
-BUNDLE = SIMD_WIDTH
 
 
 class Space(NamedTuple):
@@ -53,15 +49,6 @@ def _share_out(
             out[point, 1] += share * each
 
 
-@kernel
-def _by_space(shares: NDArray, places: NDArray, slots: NDArray, out: NDArray) -> None:
-    """out[:, slots] = shares[places].T, in blocks that stay in the cache."""
-    for first in range(0, len(slots), 128):
-        for space in range(BUNDLE):
-            for member in range(first, min(first + 128, len(slots))):
-                out[space, slots[member]] = shares[places[member], space]
-
-
 @dataclass(frozen=True)
 class Matched:
     """What each seeker found, and how much each control was used."""
@@ -71,8 +58,13 @@ class Matched:
     weights: NDArray[np.float64]  # (controls,): K, the sum of its shares of the seekers
     squares: NDArray[np.float64]  # (controls,): the sum of the squares of those shares
 
+    @property
+    def by_slot(self) -> NDArray[np.float64]:
+        """K for each control, and then 1 for each seeker who has a match."""
+        return np.concatenate([self.weights, self.found > 0])
 
-class _Stratum(NamedTuple):
+
+class Stratum(NamedTuple):
     """Its controls and seekers, the distinct points of each, and which of those each of them is."""
 
     controls: slice | NDArray
@@ -96,9 +88,9 @@ class _Stratum(NamedTuple):
         )
 
 
-def _strata(
+def by_stratum(
     space: Space, n_control: int, seekers: slice | NDArray, strata: NDArray | None
-) -> Iterator[_Stratum]:
+) -> Iterator[Stratum]:
     """Each stratum that has both controls and seekers."""
     controls, queries = space.points[:n_control], space.points[seekers]
     groups: list[tuple[slice | NDArray, slice | NDArray]] = [(slice(None), slice(None))]
@@ -108,7 +100,7 @@ def _strata(
         )
         groups = [(offered[stratum], members) for stratum, members in wanted.items() if stratum in offered]
     for among, asking in groups:
-        yield _Stratum(among, *distinct_rows(controls[among]), asking, *distinct_rows(queries[asking]))
+        yield Stratum(among, *distinct_rows(controls[among]), asking, *distinct_rows(queries[asking]))
 
 
 def pair_up(
@@ -126,7 +118,7 @@ def pair_up(
     """
     reached = np.zeros((len(space.points[seekers]), 1 + len(values)))
     used = np.zeros((n_control, 2))
-    for stratum in _strata(space, n_control, seekers, strata):
+    for stratum in by_stratum(space, n_control, seekers, strata):
         totals = [np.bincount(stratum.control_point, row[stratum.controls]) for row in values]
         offered = np.column_stack([stratum.copies.astype(float), *totals])
         askers = stratum.askers
@@ -139,35 +131,12 @@ def pair_up(
     return Matched(reached[:, 0], reached[:, 1:], used[:, 0], used[:, 1])
 
 
-def weigh_bundle(
-    bundle: Space, n_control: int, strata: NDArray | None, caliper: float | None
-) -> NDArray[np.float64]:
-    """(`BUNDLE`, slots): in each space, K for a control, and 1 for a treated customer who has a match.
-
-    A bundle's points hold the axes that its spaces share, and then the last axis of each.
-    """
-    weights, served = (
-        np.zeros((BUNDLE, len(bundle.points))),
-        np.zeros(len(bundle.points) - n_control, np.uint16),
-    )
-    limits, slots = (bundle.neighbours, bundle.tolerance, caliper or np.inf), np.arange(n_control)
-    for part in _strata(bundle, n_control, slice(n_control, None), strata):
-        shares, places, bits = share_out_in_bundle(
-            part.points, part.copies, part.queries, part.askers, *limits
-        )
-        _by_space(shares, places[part.control_point], slots[part.controls], weights)
-        served[part.seekers] = bits[part.seeker_point]
-    for space, row in enumerate(weights):
-        row[n_control:] = served >> space & 1
-    return weights
-
-
 def list_pairs(
     space: Space, n_control: int, strata: NDArray | None, caliper: float | None
 ) -> Iterator[pd.DataFrame]:
     """The slots of each treated customer and of each of its matches, some treated customers at a time."""
     slots = np.arange(len(space.points))
-    for stratum in _strata(space, n_control, slots[n_control:], strata):
+    for stratum in by_stratum(space, n_control, slots[n_control:], strata):
         treated = pd.Series(slots[n_control:][stratum.seekers], stratum.seeker_point, name="treated")
         controls = pd.Series(slots[:n_control][stratum.controls], stratum.control_point, name="control")
         for queries, starts, points in stratum.search(space, caliper):

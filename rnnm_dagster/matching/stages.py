@@ -12,10 +12,11 @@ from ..customers import FollowUp
 from ..errors import InputError
 from . import curve
 from .adjustment import residuals
-from .comparison import Match, bundles, compare, match_treated, slot_weights
+from .bundles import BUNDLE, in_bundles, weigh_bundle
+from .comparison import Match, compare, match_treated, slot_weights
 from .methods.method import Study, find_method
 from .options import Options
-from .pairing import BUNDLE, list_pairs, pair_up, weigh_bundle
+from .pairing import list_pairs, pair_up
 from .pooling import pool
 from .result import Estimate
 from .sample import Sample
@@ -132,7 +133,7 @@ def predict_seconds(sample: Sample, scores: Scores, options: Options) -> float:
     each = (
         fixed + searches[1] + max(0.0, searches[2] - searches[1]) * sample.n_treated / (len(slots) - controls)
     )
-    rounds = len(bundles(range(count))) if bundled else count
+    rounds = len(in_bundles(range(count))) if bundled else count
     return each * rounds * (len(sample.outcomes) if method.learned else 1) / thread_count()
 
 

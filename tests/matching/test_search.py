@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rnnm_dagster.matching.pairing import BUNDLE, Space, list_pairs, pair_up, weigh_bundle
+from rnnm_dagster.matching import bundles
+from rnnm_dagster.matching.bundles import BUNDLE, weigh_bundle
+from rnnm_dagster.matching.pairing import Space, list_pairs, pair_up
 
 SHAPES = {
     "normal": lambda rng, size: rng.standard_normal(size),
@@ -90,6 +92,17 @@ def test_each_space_of_a_bundle_has_the_matches_of_brute_force(
 def test_a_bundle_is_exact_with_a_deep_tree_and_with_thousands_of_ties(shape):
     points = exact_in_float32(SHAPES[shape](np.random.default_rng(0), (9040, 2 + BUNDLE)))
     assert_bundle_agrees(Space(points, 12), 9000)
+
+
+@pytest.mark.parametrize(("spread", "searched_alone"), [(20, 0), (0, BUNDLE)])
+def test_spaces_are_searched_alone_only_if_the_shared_axes_rule_out_too_little(
+    monkeypatch, spread, searched_alone
+):
+    calls = []
+    monkeypatch.setattr(bundles, "pair_up", lambda *given: calls.append(given) or pair_up(*given))
+    points = np.random.default_rng(0).standard_normal((20_020, 2 + BUNDLE)) * [spread, spread, *[1] * BUNDLE]
+    assert_bundle_agrees(Space(exact_in_float32(points), 3), 20_000)
+    assert len(calls) == searched_alone
 
 
 @pytest.mark.parametrize("shape", ["normal", "lattice", "heavy"])

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from ..bundles import BUNDLE, one_of
 from ..learners.features import standardised
-from ..pairing import BUNDLE, SCORE_TIE_TOLERANCE, Space, pair_up
+from ..pairing import SCORE_TIE_TOLERANCE, Space, pair_up
 from ..projections import random_directions
 from ..scores import Scores
 from ..threads import kernel
@@ -64,8 +65,8 @@ def _bundle(study: Study, outcome: int, projections: Sequence[int]) -> Space:
 
 def _space(study: Study, outcome: int, projection: int) -> Space:
     if GUIDED.bundles(study.options):
-        bundle = _bundle(study, outcome, [projection])  # so that it is rounded alike
-        return bundle._replace(points=bundle.points.take([0, 1, 2 + projection % BUNDLE], axis=1))
+        # Taken from its bundle, so that it is rounded alike.
+        return one_of(_bundle(study, outcome, [projection]), projection % BUNDLE)
     width, k = study.sample.design.width, study.options.k or 1
     return _points(study, outcome, random_directions(width, k, projection, study.options), k)
 

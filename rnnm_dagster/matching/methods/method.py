@@ -26,7 +26,7 @@ class Method:
     """Either a `space` to match in, given the outcome's and the projection's number, or control `weights`."""
 
     space: Callable[[Study, int, int], Space] | None = None
-    # Several projections' spaces as one, with projection i in place i mod `BUNDLE`.
+    # Several projections' spaces as one: see `bundles`.
     bundle: Callable[[Study, int, Sequence[int]], Space] | None = None
     weights: Callable[[Study], NDArray] | None = None
     projected: bool = False  # the space is random, and the estimate is the median over many

@@ -31,6 +31,12 @@ from .tree import LEAF, aligned, box_gaps, build_tree, leaf_distances, spatial_o
 
 _QUERIES_PER_PIECE = 1024
 _RANKED_TOGETHER = 4
+# For each query, on average. Beyond this, a search of each space by itself is clearly quicker.
+_MOST_LEAVES = 400
+
+
+class SharedAxesTooWeakError(Exception):
+    """The shared axes rule out too few points, as when they are nearly constant."""
 
 
 @inlined
@@ -71,6 +77,7 @@ def _descend(
     """List each query's neighbours, and return how many queries were done before room ran out.
 
     Query i has the places `found[starts[i]:starts[i + 1]]`, each in the `spaces` whose bits are set.
+    It gives up with -1 if it has to look at too many leaves.
     """
     zero, infinity = splat(queries, 0.0), splat(queries, np.inf)
     best, scanned = np.empty(wanted * SIMD_WIDTH, np.float32), np.empty(LEAF, np.float32)
@@ -82,7 +89,10 @@ def _descend(
     best_bits, distance_bits = best.view(np.int32), distances.view(np.int32)
     store(distances, 0, infinity)
 
+    budget = _MOST_LEAVES * len(queries)
     for query in range(len(queries)):
+        if budget < 0:
+            return -1
         for place in range(0, len(best), SIMD_WIDTH):
             store(best, place, infinity)
         at = load(queries_last, query * SIMD_WIDTH)
@@ -105,6 +115,7 @@ def _descend(
                     level, node = level + 1, child
                     store(waiting, level * SIMD_WIDTH, box_gaps(boxes, levels[level] + node, queries, query))
                     continue
+                budget -= 1
                 left, right = leaf_distances(leaves, child, queries, query)
                 store(scanned, 0, left)
                 store(scanned, SIMD_WIDTH, right)
@@ -191,7 +202,7 @@ def share_out_in_bundle(
     limits = (wanted, tolerance, min(radius**2, float(np.finfo(np.float32).max)))
     sequence = spatial_order(np.ascontiguousarray(queries[:, :-SIMD_WIDTH]), LEAF)
 
-    def search(piece: slice) -> list[tuple[NDArray, ...]]:
+    def search(piece: slice) -> list[tuple[NDArray, NDArray, NDArray, NDArray]]:
         results, rows = [], sequence[piece]
         room = SIMD_WIDTH * (wanted * len(rows) + LEAF)
         while len(rows):
@@ -199,6 +210,8 @@ def share_out_in_bundle(
             lists = np.zeros(len(rows) + 1, np.int64), np.empty(room, np.uint32), np.empty(room, np.uint16)
             axes = asked[:, :-SIMD_WIDTH].copy(), asked[:, -SIMD_WIDTH:].copy()
             done = _descend(*tree[1:], last, copies, *axes, *limits, *lists)
+            if done < 0:
+                raise SharedAxesTooWeakError
             results.append((rows[:done], *lists))
             rows, room = rows[done:], 4 * room
         return results
