@@ -21,7 +21,7 @@ from benchmarks.draws import print_row, workers
 from rnnm_dagster import estimate
 from rnnm_dagster.matching.learners import stack
 from rnnm_dagster.matching.learners.boosting import boost
-from rnnm_dagster.matching.learners.kernel_ridge import smooth
+from rnnm_dagster.matching.learners.kernel_ridge import fit_kernel, smooth
 from rnnm_dagster.matching.learners.learner import stacked
 
 DESIGNS = ["rules", "non_linear", "pockets", "ratios", "kang_schafer", "journey_warm"]
@@ -58,6 +58,7 @@ ENTRIES = {
 
 def one_draw(entry: str, design, seed: int) -> tuple[float, float]:
     stack.LEARNERS, draw = ENTRIES[entry], design(seed)
+    stack.fit_kernel = fit_kernel if smooth in stack.LEARNERS else lambda task: None
     started = process_time()
     error = estimate(draw.frame, **draw.columns, projections=2).att - draw.truth
     return error, process_time() - started

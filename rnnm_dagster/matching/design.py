@@ -13,6 +13,7 @@ from .threads import kernel, pieces, thread_map
 _BYTE_ROWS = 256 + 9
 _FLAGS_OF_BYTE = np.unpackbits(np.arange(_BYTE_ROWS).astype(np.uint8)[:, None], axis=1, bitorder="little")
 _ROWS_PER_PIECE = 65536
+_KURTOSIS_ROWS = 20_000
 
 
 @kernel
@@ -95,6 +96,12 @@ class Design:
         for piece in pieces(0, len(self), 2048):
             squares += shares[piece] @ self.numbers[piece] ** 2
         return np.concatenate([raised * (1 - raised) / self.scales**2, squares - means[count:] ** 2])
+
+    def kurtosis(self) -> float:
+        """Of the rows along a random direction, on average: 3 if they are normal. A flag counts as ±1."""
+        some = self.numbers[:: max(1, len(self) // _KURTOSIS_ROWS)]
+        squares = np.einsum("ij,ij->i", some, some).astype(float) + len(self.shares)
+        return float(3 * self.width / (self.width + 2) * np.mean(squares**2) / (squares.mean() ** 2 or 1))
 
     def project(self, directions: NDArray) -> NDArray:
         """The matrix times `directions` (width, k), in their float type."""

@@ -54,7 +54,10 @@ LEFT_BY_NEIGHBOURS, LEFT_BY_LEARNERS = 0.7, 0.3
 MOST_UNSEEN = 1.2  # standard errors: the neighbours would show a larger bias that the learners left
 
 # --- Guided projections
-RANDOM_REACH = 0.6  # how far the random axes go, together, in standard deviations of the predicted outcome
+RANDOM_SPREAD = 0.6  # the random axes, together, against 1 for the predicted outcome
+# Their ends are drawn in, which costs no accuracy and nearly halves the search. But above this kurtosis the
+# ends hold a few very large customers, whom the scores predict worst and who must be matched with each other.
+HEAVY_TAILS = 9
 # One neighbour adds noise and, with residuals, removes hardly more bias. More where controls are plentiful.
 NEIGHBOURS, MAX_NEIGHBOURS = 12, 32
 # With this few controls, those in the tails are used very unevenly. The most neighbours then cut the squared

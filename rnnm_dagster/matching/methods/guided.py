@@ -15,11 +15,12 @@ from ..threads import kernel
 from ..tuning import (
     ENOUGH_CONTROLS,
     FEW_CONTROLS,
+    HEAVY_TAILS,
     MAX_NEIGHBOURS,
     NEARLY_ALL,
     NEIGHBOURS,
     PROPENSITY_WEIGHTS,
-    RANDOM_REACH,
+    RANDOM_SPREAD,
 )
 from ..variance import effective_size
 from .method import Method, Study
@@ -42,13 +43,17 @@ def _points(study: Study, outcome: int, directions: NDArray, k: int) -> Space:
     predicted, local = scores.untreated[outcome, : len(design)], scores.local[outcome]
     # A few customers' mean is noisy. Subtracted, its noise averages out; matched on, it leaves a bias.
     points[:, 1] = standardised(predicted if local is None else predicted - local)
-    _bound(design.project(directions.astype(np.float32)), np.float32(RANDOM_REACH / k**0.5), points)
+    projected, spread = design.project(directions.astype(np.float32)), np.float32(RANDOM_SPREAD / k**0.5)
+    if design.kurtosis() > HEAVY_TAILS:
+        np.multiply(projected, spread, out=points[:, 2:])
+    else:
+        _bound(projected, spread, points)
     return Space(points, _neighbours(study), SCORE_TIE_TOLERANCE)
 
 
 @kernel
 def _bound(projected: NDArray, reach: float, points: NDArray) -> None:
-    """So that a customer who is extreme in a random direction is still matched closely on the scores."""
+    """Draw in the ends of each axis, where customers are sparse and the search would have to look far."""
     for row in range(len(points)):
         values, out = projected[row], points[row, 2:]
         for axis in range(len(values)):

@@ -31,8 +31,9 @@ from .tree import LEAF, aligned, box_gaps, build_tree, leaf_distances, spatial_o
 
 _QUERIES_PER_PIECE = 1024
 _RANKED_TOGETHER = 4
-# For each query, on average. Beyond this, a search of each space by itself is clearly quicker.
-_MOST_LEAVES = 400
+# For each query, on average. Beyond this, a search of each space by itself is quicker.
+_MOST_LEAVES = 250
+_TRIAL_QUERIES = 128
 
 
 class SharedAxesTooWeakError(Exception):
@@ -70,6 +71,7 @@ def _descend(
     wanted: int,
     tolerance: float,
     reach: float,
+    budget: int,
     starts: NDArray,
     found: NDArray,
     spaces: NDArray,
@@ -77,7 +79,7 @@ def _descend(
     """List each query's neighbours, and return how many queries were done before room ran out.
 
     Query i has the places `found[starts[i]:starts[i + 1]]`, each in the `spaces` whose bits are set.
-    It gives up with -1 if it has to look at too many leaves.
+    It gives up with -1 once it has looked at `budget` leaves.
     """
     zero, infinity = splat(queries, 0.0), splat(queries, np.inf)
     best, scanned = np.empty(wanted * SIMD_WIDTH, np.float32), np.empty(LEAF, np.float32)
@@ -89,7 +91,6 @@ def _descend(
     best_bits, distance_bits = best.view(np.int32), distances.view(np.int32)
     store(distances, 0, infinity)
 
-    budget = _MOST_LEAVES * len(queries)
     for query in range(len(queries)):
         if budget < 0:
             return -1
@@ -202,22 +203,27 @@ def share_out_in_bundle(
     limits = (wanted, tolerance, min(radius**2, float(np.finfo(np.float32).max)))
     sequence = spatial_order(np.ascontiguousarray(queries[:, :-SIMD_WIDTH]), LEAF)
 
-    def search(piece: slice) -> list[tuple[NDArray, NDArray, NDArray, NDArray]]:
-        results, rows = [], sequence[piece]
-        room = SIMD_WIDTH * (wanted * len(rows) + LEAF)
+    def search(
+        rows: NDArray, leaves: int = len(tree.leaves)
+    ) -> list[tuple[NDArray, NDArray, NDArray, NDArray]]:
+        results, room = [], SIMD_WIDTH * (wanted * len(rows) + LEAF)
         while len(rows):
             asked = queries.take(rows, axis=0)
             lists = np.zeros(len(rows) + 1, np.int64), np.empty(room, np.uint32), np.empty(room, np.uint16)
             axes = asked[:, :-SIMD_WIDTH].copy(), asked[:, -SIMD_WIDTH:].copy()
-            done = _descend(*tree[1:], last, copies, *axes, *limits, *lists)
+            done = _descend(*tree[1:], last, copies, *axes, *limits, leaves * len(rows), *lists)
             if done < 0:
                 raise SharedAxesTooWeakError
             results.append((rows[:done], *lists))
             rows, room = rows[done:], 4 * room
         return results
 
+    if len(tree.leaves) > _MOST_LEAVES:
+        search(sequence[:: max(1, len(queries) // _TRIAL_QUERIES)], _MOST_LEAVES)
     shares, served = aligned((len(points), SIMD_WIDTH), np.float64, 0), np.empty(len(queries), np.uint16)
-    for results in thread_map(search, pieces(0, len(queries), _QUERIES_PER_PIECE)):
+    for results in thread_map(
+        search, (sequence[piece] for piece in pieces(0, len(queries), _QUERIES_PER_PIECE))
+    ):
         for lists in results:
             _share_out(*lists, copies, askers, served, shares)
     return shares, places, served
