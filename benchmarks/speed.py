@@ -1,7 +1,8 @@
 """`estimate()` beside the peers, on all cores, in one run: `python -m benchmarks.speed [SECTION ...]`.
 
 search: one `rnnm` projection against exact search libraries. peer: the default against DoubleML.
-methods: every method. awkward: inputs that are slow for a careless implementation.
+others: the same on other tables. methods: every method.
+awkward: inputs that are slow for a careless implementation.
 """
 
 import argparse
@@ -85,6 +86,31 @@ def tables(data: Path | None) -> dict[str, Callable[[], Draw]]:
     return found
 
 
+def other_tables() -> dict[str, Callable[[], Draw]]:
+    """Nothing is tuned on these. They show whether the speed on `tables` carries over."""
+    made = intricate.HELD_OUT
+    return {
+        "Friedman's function, 5,000": partial(made["friedman"], 11, rows=5000),
+        "plainly logistic, 15,000": partial(made["plain"], 11, rows=15_000),
+        "a checkerboard, 30,000": partial(made["checkerboard"], 11, rows=30_000),
+        "100 weak confounders, 40,000": partial(designs(None)["many_weak"], 11, rows=40_000),
+        "cells of recency, frequency and spend, 100,000": partial(made["cells"], 11, rows=100_000),
+        "ratios of skewed columns, 500,000": partial(intricate.ratios, 11, rows=500_000),
+    }
+
+
+def against_peer(made: dict[str, Callable[[], Draw]]) -> None:
+    print_row(["table and rows", "DoubleML, s", "guided, s", "ratio"], header=True)
+    ratios = []
+    for name, make in made.items():
+        draw = make()
+        theirs = seconds(partial(double_ml, draw.frame, **draw.columns, threads=-1))
+        ours = seconds(partial(estimate, draw.frame, **draw.columns))
+        ratios.append(theirs / ours)
+        print_row([name, theirs, ours, ratios[-1]])
+    print(f"\nGeometric mean: {np.exp(np.mean(np.log(ratios))):.1f}\n")
+
+
 def search(rows: int) -> list:
     """Milliseconds a projection. The libraries are given the projected points, and keep no ties."""
     frame, columns = wide(rows)
@@ -139,7 +165,7 @@ def estimate_all(frame: pd.DataFrame, covariates: list[str], outcomes: list[str]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=["search", "peer", "methods", "awkward"])
+    parser.add_argument("sections", nargs="*", default=["search", "peer", "others", "methods", "awkward"])
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 20_000, 200_000])
     parser.add_argument("--data", type=Path, help="a folder with hillstrom.csv and acic2016/")
     options = parser.parse_args()
@@ -155,15 +181,9 @@ def main() -> None:
         for rows in options.rows:
             print_row(search(rows))
     if "peer" in options.sections:
-        print_row(["table and rows", "DoubleML, s", "guided, s", "ratio"], header=True)
-        ratios = []
-        for name, make in tables(options.data).items():
-            draw = make()
-            theirs = seconds(partial(double_ml, draw.frame, **draw.columns, threads=-1))
-            ours = seconds(partial(estimate, draw.frame, **draw.columns))
-            ratios.append(theirs / ours)
-            print_row([name, theirs, ours, ratios[-1]])
-        print(f"\nGeometric mean: {np.exp(np.mean(np.log(ratios))):.1f}\n")
+        against_peer(tables(options.data))
+    if "others" in options.sections:
+        against_peer(other_tables())
     if "methods" in options.sections:
         print_row(["rows", *METHODS], header=True)
         for rows in options.rows:

@@ -44,6 +44,10 @@ class Asset:
     def code_version(self) -> str:
         return f"{self.version}-{_libraries()}"
 
+    def key_for(self, *inputs: object) -> str:
+        """Under which the cache holds its result for these inputs."""
+        return digest(self.name, self.code_version, inputs)
+
     @cached_property
     def ancestors(self) -> list["Asset"]:
         """Upstream first."""

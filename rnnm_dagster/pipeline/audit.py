@@ -13,6 +13,7 @@ from rnnm_dagster.home import Home
 from rnnm_dagster.matching import stages
 from rnnm_dagster.messages import did_you_mean, listing, quote
 from rnnm_dagster.pipeline import tasks
+from rnnm_dagster.pipeline.assets.matching import projection_att
 from rnnm_dagster.warehouse.artifact_store import ArtifactStore
 from rnnm_dagster.warehouse.results import read_results
 
@@ -61,12 +62,13 @@ class _Stored:
             raise InputError(
                 f"{quote(campaign)} has no matches. {self._tables['log_campaigns']['reason'].iloc[0]}"
             )
-        if "audiences" not in keys:
-            raise InputError(f"{quote(campaign)} was last measured by an earlier version. Refresh it first.")
         self._files, self._fitted = (
             ArtifactStore(home.customers),
             (keys["encoded_covariates"], keys["matching_scores"]),
         )
+        # The matches are made again here, so they are the published ones only if the code is the same.
+        if keys["projection_att"] != projection_att.key_for(*self._fitted):
+            raise InputError(f"{quote(campaign)} was last measured by an earlier version. Refresh it first.")
         self.study = tasks.fitted(self._files, *self._fitted)
         self.customers: Customers = self._files.get(keys["raw_campaigns"])
         labels = self.customers.labels

@@ -149,7 +149,7 @@ class Step:
         return self.cache.files.size(self.cache.state("raw_campaigns").keys[campaign])
 
     def key_for(self, *inputs: Any) -> str:
-        return digest(self.asset.name, self.asset.code_version, inputs)
+        return self.asset.key_for(*inputs)
 
     def put(self, key: str, rows: pd.DataFrame | Rows, campaign: str | None = None) -> None:
         tables = {self.asset.table: rows} if isinstance(rows, pd.DataFrame) else rows

@@ -13,6 +13,7 @@ import pytest
 
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.pipeline import audit
+from rnnm_dagster.pipeline.assets.matching import projection_att
 from rnnm_dagster.report.page import render_report
 
 
@@ -32,6 +33,13 @@ def test_its_results_open_before_any_refresh(released):
     assert "autumn" in render_report(released.results())
     with pytest.raises(InputError, match="earlier version"):
         audit.weights(released.home, "spring")
+
+
+def test_an_audit_waits_for_a_refresh_once_the_matching_has_changed(plain, monkeypatch):
+    assert len(audit.weights(plain.home, "spring"))
+    monkeypatch.setitem(vars(projection_att), "code_version", "newer")
+    with pytest.raises(InputError, match="earlier version"):
+        audit.weights(plain.home, "spring")
 
 
 def test_it_keeps_its_history_and_its_stale_campaign(released):
