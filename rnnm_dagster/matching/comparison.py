@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, cycle
+from itertools import cycle, islice, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from .pairing import Matched, Space, pair_up
 from .threads import thread_map
 
 _SEARCHED_PER_ROW = 80  # values that a search goes through
+_BUNDLE_BYTES_PER_ROW = 800
 
 
 @dataclass(frozen=True)
@@ -117,30 +118,28 @@ def _compare_one(study: Study, projection: int) -> Match:
     return _match(study, projection, effects, weights, variances)
 
 
-def _compare_bundle(study: Study, projections: Sequence[int]) -> list[Match]:
-    method, sample = find_method(study.options), study.sample
-
-    def of_outcome(outcome: int) -> list[tuple[float, NDArray]]:
-        assert method.bundle
-        bundle = method.bundle(study, outcome, projections)
-        weights = weigh_bundle(bundle, sample.n_control, sample.strata, study.options.caliper)
-        wanted = [weights[projection % BUNDLE] for projection in projections]
-        for used in wanted:
-            _refuse_few(study, used[sample.n_control :])
-        return [(_effect(study, outcome, used), used.astype(np.float32)) for used in wanted]
-
-    by_projection = zip(*thread_map(of_outcome, range(len(sample.outcomes))), strict=True)
-    return [
-        _match(study, projection, [effect for effect, _ in found], [used for _, used in found])
-        for projection, found in zip(projections, by_projection, strict=True)
-    ]
+def _in_bundle(study: Study, projections: Sequence[int], outcome: int) -> list[tuple[float, NDArray]]:
+    """The outcome's effect and weights in each projection."""
+    sample, bundle = study.sample, find_method(study.options).bundle
+    assert bundle
+    limits = sample.n_control, sample.strata, study.options.caliper
+    weights = weigh_bundle(bundle(study, outcome, projections), *limits)
+    wanted = [weights[projection % BUNDLE] for projection in projections]
+    for used in wanted:
+        _refuse_few(study, used[sample.n_control :])
+    return [(_effect(study, outcome, used), used.astype(np.float32)) for used in wanted]
 
 
 def compare(study: Study, projections: Sequence[int]) -> Iterator[Match]:
     """Estimate every outcome's effect in each of these projections, on all cores."""
-    size = study.sample.size * _SEARCHED_PER_ROW
-    if find_method(study.options).bundles(study.options):
-        return chain.from_iterable(
-            thread_map(partial(_compare_bundle, study), in_bundles(projections), BUNDLE * size)
-        )
-    return thread_map(partial(_compare_one, study), projections, size)
+    rows, outcomes = study.sample.size, range(len(study.sample.outcomes))
+    if not find_method(study.options).bundles(study.options):
+        yield from thread_map(partial(_compare_one, study), projections, rows * _SEARCHED_PER_ROW)
+        return
+    runs, size = in_bundles(projections), BUNDLE * rows * _SEARCHED_PER_ROW
+    results = thread_map(
+        lambda job: _in_bundle(study, *job), product(runs, outcomes), size, rows * _BUNDLE_BYTES_PER_ROW
+    )
+    for run in runs:
+        for projection, *found in zip(run, *islice(results, len(outcomes)), strict=True):
+            yield _match(study, projection, [effect for effect, _ in found], [used for _, used in found])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,9 @@ from .learners.missed import Missed
 from .learners.stack import Begun, Learned, begin, begin_outcome, finish, untreated_outcome
 from .sample import Sample
 from .threads import together
-from .tuning import FOLDS, LOGIT_REACH
+from .tuning import FOLDS, LOGIT_REACH, MAX_LINES
+
+_BYTES_PER_ROW = 300  # that learning one score takes, besides a copy of the features
 
 
 @dataclass(frozen=True)
@@ -89,8 +92,14 @@ class _Outcome(NamedTuple):
     description: str
 
 
-def _outcome(sample: Sample, features: Features, number: int, begun: Begun, propensity: Learned) -> _Outcome:
-    rows = sample.rows[number, features.slots]
+def _begin(sample: Sample, features: Features, number: int, seed: int) -> Begun:
+    return begin_outcome(features, sample.values[number, features.slots[: sample.size]], seed)
+
+
+def _outcome(
+    sample: Sample, features: Features, number: int, begun: Begun | None, propensity: Learned, seed: int
+) -> _Outcome:
+    rows, begun = sample.rows[number, features.slots], begun or _begin(sample, features, number, seed)
     found = untreated_outcome(features, begun, propensity, (column[rows] for column in sample.levels))
     return _Outcome(
         features.by_slot(found.predicted),
@@ -106,7 +115,10 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
     """The fit in the summary is out of fold: the propensity's AUC, and each outcome's R² among controls."""
     features, count, n_control = arrange(sample, FOLDS, seed), len(sample.outcomes), sample.n_control
     treatment = Target((np.arange(sample.size) >= n_control).astype(float), binary=True, by_arm=False)
-    values = sample.values[:, features.slots[: sample.size]] if with_outcomes else ()
+    numbers = range(count if with_outcomes else 0)
+    memory = sample.size * _BYTES_PER_ROW + features.codes.nbytes + features.numbers.nbytes
+    # With very many features each model has a copy of them, which must not be held for all outcomes at once.
+    ahead = numbers if len(features.codes) <= MAX_LINES else numbers[:1]
 
     def by_slot(logits: NDArray) -> NDArray[np.float32]:
         return features.by_slot(logits.clip(-LOGIT_REACH, LOGIT_REACH).astype(np.float32))
@@ -118,13 +130,18 @@ def learn_scores(sample: Sample, seed: int, with_outcomes: bool) -> Scores:
 
     model, *begun = together(
         partial(_propensity, features, treatment, seed, with_outcomes),
-        *(partial(begin_outcome, features, own, seed) for own in values),
+        *(partial(_begin, sample, features, number, seed) for number in ahead),
+        memory=memory,
     )
     propensity = by_slot(model.fitted.observed)
     *found, targeting = together(
         *(partial(_unexplained, sample, features, name, treatment, seed) for name in sample.placebos),
-        *(partial(_outcome, sample, features, number, own, model) for number, own in enumerate(begun)),
+        *(
+            partial(_outcome, sample, features, number, own, model, seed)
+            for number, own in zip_longest(numbers, begun)
+        ),
         matched_on,
+        memory=memory,
     )
     placebos, outcomes = dict(zip(sample.placebos, found, strict=False)), found[len(sample.placebos) :]
     summary = [("propensity", model.description, _area_under_curve(propensity, n_control))]

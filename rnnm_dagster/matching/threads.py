@@ -31,6 +31,8 @@ _state = threading.local()
 _controller = cache(ThreadpoolController)
 # Smaller work is mostly Python, and threads would only fight for the GIL.
 _THREADED_SIZE = 250_000
+# Of a map's items. Larger ones take turns, and fill the cores with their own nested work.
+_MEMORY_AT_ONCE = 4 << 30
 
 
 @cache
@@ -97,31 +99,36 @@ def _first_result(jobs: deque[_Job]) -> Any:
 
 
 def thread_map(
-    work: Callable[[Item], Result], items: Iterable[Item], size: float = math.inf
+    work: Callable[[Item], Result], items: Iterable[Item], size: float = math.inf, memory: int = 1
 ) -> Iterator[Result]:
     """`map` on all cores: in order, and only a few results ahead of its reader. Nested calls share the cores.
 
-    `size` is about how many values the work goes through.
+    size: about how many values the work goes through. memory: about how many bytes one item needs.
     """
     todo, threads = list(items), thread_count()
-    if min(threads, len(todo)) < 2 or size < _THREADED_SIZE:
+    most = min(2 * threads + 1, _MEMORY_AT_ONCE // memory)
+    if min(threads, len(todo), most) < 2 or size < _THREADED_SIZE:
         yield from map(work, todo)
         return
     pool, jobs = _pool(threads, os.getpid()), deque[_Job]()
     try:
         for item in todo:
             jobs.append(_Job(pool, partial(work, item)))
-            if len(jobs) > 2 * threads:
+            if len(jobs) == most:
                 yield _first_result(jobs)
         while jobs:
             yield _first_result(jobs)
-    finally:
-        wait([job.future for job in jobs if not job.future.cancel()])
+    except BaseException as error:
+        running = [job.future for job in jobs if not job.future.cancel()]
+        # The garbage collector may close an abandoned map on the very thread that is running one of its jobs.
+        if not isinstance(error, GeneratorExit):
+            wait(running)
+        raise
 
 
-def together(*calls: Callable[[], Any]) -> list[Any]:
+def together(*calls: Callable[[], Any], memory: int) -> list[Any]:
     """The results of unlike calls, made on all cores."""
-    return list(thread_map(operator.call, calls))
+    return list(thread_map(operator.call, calls, memory=memory))
 
 
 def pieces(start: int, stop: int, size: int) -> list[slice]:

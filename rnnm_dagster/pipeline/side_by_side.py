@@ -73,8 +73,8 @@ class SideBySide:
 
         if alike and has_compiled():
             # The first compiles for all. Else every process would do the same compiling at the same time.
-            return [partial(attempt, calls[0], self._files), *self.submit_all(calls[1:])]
-        # Within it a call starts no threads of its own.
+            return [partial(self._run_here, calls[0]), *self.submit_all(calls[1:])]
+        # The calls take up the pool's threads, so a call's own nested work finds none to spare.
         results, finished = thread_map(self._run, calls), list[Any]()
 
         def result(number: int) -> Any:
@@ -91,16 +91,19 @@ class SideBySide:
         if not loaded.cancelled() and not loaded.exception():
             self._free.put(child)
 
+    def _run_here(self, call: Call) -> Any:
+        from rnnm_dagster.matching.threads import steady_blas
+
+        with steady_blas():  # As in a child, so that the rounding is the same.
+            return attempt(call, self._files)
+
     def _run(self, call: Call) -> Any:
         import loky
-
-        from rnnm_dagster.matching.threads import steady_blas
 
         child, alive = self._free.get(), True
         try:
             if child is None:
-                with steady_blas():  # As in a child, so that the rounding is the same.
-                    return attempt(call, self._files)
+                return self._run_here(call)
             try:
                 return child.submit(attempt_elsewhere, call, self._files.folder).result()
             except loky.BrokenProcessPool:

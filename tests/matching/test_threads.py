@@ -51,3 +51,33 @@ def test_the_first_error_is_raised_and_no_work_outlives_it():
     with pytest.raises(ValueError, match="1"):
         list(thread_map(lambda _: list(thread_map(work, range(100))), range(2)))
     assert len(finished) == len(started) < 100
+
+
+def test_a_map_can_be_closed_by_the_thread_that_runs_its_job():
+    abandoned, closed = threading.Event(), threading.Event()
+
+    def work(number):
+        if number:
+            abandoned.wait(20)
+            results.close()
+            closed.set()
+
+    results = thread_map(work, range(2))
+    next(results)
+    abandoned.set()
+    assert closed.wait(20)
+
+
+@pytest.mark.parametrize(("gigabytes", "at_once"), [(1, 3), (2, 2), (3, 1)])
+def test_items_that_need_much_memory_take_turns(gigabytes, at_once):
+    meeting, running = threading.Barrier(at_once, timeout=20), set()
+
+    def work(number):
+        running.add(number)
+        meeting.wait()
+        count = len(running)
+        meeting.wait()
+        running.remove(number)
+        return count
+
+    assert max(thread_map(work, range(6), memory=gigabytes << 30)) == at_once

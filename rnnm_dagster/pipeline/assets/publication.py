@@ -87,6 +87,7 @@ _COMPUTED = {
 def results(step: Step) -> None:
     """warehouse/results.duckdb: the last complete refresh, with no customer rows, for analysts."""
     step.warehouse.tell(Progress("results"))
+    step.warehouse.tables.clear()
     refresh_id = step.state(refreshes).facts["refresh_id"]
     publish(step.cache.store, step.home, refresh_id)
     step.warehouse.result.published = True
