@@ -107,11 +107,11 @@ def demo(
 def _run(home: Home) -> "RefreshResult":
     from rnnm_dagster.cli.progress import steps
     from rnnm_dagster.config.schema import load_config
-    from rnnm_dagster.refreshing import run_refresh
 
     # Before Dagster loads or makes a folder, so that a mistyped home or key costs nothing.
     load_config(home)
     with steps("Starting") as tracker:
+        from rnnm_dagster.pipeline import launch
 
         def listen(event: "Progress") -> None:
             if event.campaign and event.seconds is not None:
@@ -121,7 +121,7 @@ def _run(home: Home) -> "RefreshResult":
             elif event.stage in ("corrected_lift", "report"):
                 tracker.show("Publishing")
 
-        return run_refresh(home, listen, note)
+        return launch.refresh(home, progress=listen, say=note)
 
 
 def _exit_if_failed(outcome: "RefreshResult") -> None:

@@ -1,5 +1,7 @@
 """Running the one job in this process, as `rnnm refresh` does."""
 
+from collections.abc import Callable
+
 import dagster as dg
 
 from rnnm_dagster.config.schema import load_config
@@ -9,7 +11,7 @@ from rnnm_dagster.pipeline.automation import ALL_PARTITIONS
 from rnnm_dagster.pipeline.factory import JOB, Naming, build_definitions
 from rnnm_dagster.pipeline.instance import open_instance
 from rnnm_dagster.pipeline.progress import Listener, RefreshResult
-from rnnm_dagster.pipeline.resources import warehouse_resource
+from rnnm_dagster.pipeline.resources import Caller, warehouse_resource
 from rnnm_dagster.warehouse.faults import explain, explaining_full_disk
 
 # The caller reports what happened. The full log is on the run, in the UI.
@@ -17,7 +19,9 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @showing_values(False)
-def refresh(home: Home, *, progress: Listener | None = None) -> RefreshResult:
+def refresh(
+    home: Home, *, progress: Listener | None = None, say: Callable[[str], object] | None = None
+) -> RefreshResult:
     """Run the job that the schedule and the UI run, on the home's Dagster instance."""
     result = RefreshResult()
     try:
@@ -32,7 +36,7 @@ def refresh(home: Home, *, progress: Listener | None = None) -> RefreshResult:
                     run_config=_QUIET,
                     instance=instance,
                     tags=ALL_PARTITIONS,
-                    resources={Naming().resource: warehouse_resource(home, result, progress)},
+                    resources={Naming().resource: warehouse_resource(home, Caller(result, progress, say))},
                     raise_on_error=False,
                 )
             )

@@ -66,12 +66,11 @@ class SideBySide:
             child.submit(_load_statistics).add_done_callback(partial(self._admit, child))
         return True
 
-    def submit_all(self, calls: Sequence[Call], alike: bool = False) -> list[Callable[[], Any]]:
-        """For each call, what waits for its result or a `Failed`. alike: they need the same kernels."""
-        from rnnm_dagster.compiling import has_compiled
+    def submit_all(self, calls: Sequence[Call], uncompiled: bool = False) -> list[Callable[[], Any]]:
+        """For each call, what waits for its result or a `Failed`. uncompiled: they may need new kernels."""
         from rnnm_dagster.matching.threads import thread_map
 
-        if alike and has_compiled():
+        if uncompiled:
             # The first compiles for all. Else every process would do the same compiling at the same time.
             return [partial(self._run_here, calls[0]), *self.submit_all(calls[1:])]
         # The calls take up the pool's threads, so a call's own nested work finds none to spare.

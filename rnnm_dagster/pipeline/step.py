@@ -192,7 +192,7 @@ class Step:
         small, together, here = [job for job in jobs if job.small], [], InProcess(self.cache.files)
         pool = self.warehouse.side_by_side
         if small and isinstance(self.workers, InProcess) and pool.takes([job.size or 0 for job in small]):
-            waits = pool.submit_all([job.call for job in small], alike=True)
+            waits = pool.submit_all([job.call for job in small], self.warehouse.has_compiled)
             together = [(job._replace(forecast=None), wait) for job, wait in zip(small, waits, strict=True)]
             jobs = [job for job in jobs if not job.small]
         return together + [(job, (here if job.here else self.workers).submit(job.call)) for job in jobs]

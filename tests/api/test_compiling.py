@@ -1,5 +1,3 @@
-import threading
-
 import numba
 
 from rnnm_dagster import compiling
@@ -12,7 +10,6 @@ def test_only_the_first_compilation_of_our_own_is_announced(monkeypatch, tmp_pat
         return 2 * value
 
     def said(module, *values):
-        monkeypatch.setattr(compiling._FirstCompilation, "untold", threading.Lock())
         double.__module__, told = module, []
         with compiling.announcing_compilation(told.append):
             for value in values:

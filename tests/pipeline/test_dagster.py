@@ -1,7 +1,9 @@
 """The graph as Dagster sees it: metadata, checks, partitions, and life inside another project."""
 
 import dagster as dg
+import numba
 
+from rnnm_dagster.compiling import NOTICE
 from rnnm_dagster.matching import stages
 from rnnm_dagster.pipeline import instance as instances
 from rnnm_dagster.pipeline.assets import ASSETS
@@ -141,3 +143,30 @@ def test_a_second_project_includes_us_below_its_own_asset(empty):
     result = project.resolve_job_def("refresh").execute_in_process(tags=ALL_PARTITIONS)
     assert result.asset_materializations_for_node("report")
     assert not (empty.home.output / "dagster").exists()
+
+
+def test_a_run_that_compiles_says_so_on_the_step_and_to_whoever_started_it(empty, monkeypatch):
+    def double(value):
+        return 2 * value
+
+    double.__module__, fit_scores = stages.__name__, stages.fit_scores
+
+    def compiling(*given):
+        numba.njit(double)(1)
+        return fit_scores(*given)
+
+    empty.write("spring", 1)
+    empty.configure()
+    assert empty.refresh().success  # which leaves no kernel of ours to compile
+    monkeypatch.setattr(stages, "fit_scores", compiling)
+    empty.configure(settings={"seed": 1})
+    with dg.DagsterInstance.ephemeral() as instance:
+        result = run(
+            empty, "raw_campaigns", "campaigns", "encoded_covariates", "matching_scores", instance=instance
+        )
+        notices = [entry for entry in instance.all_logs(result.run_id) if entry.user_message == NOTICE]
+    assert result.success and [entry.step_key for entry in notices] == ["matching_scores"]
+
+    said = []
+    empty.configure(settings={"seed": 2})
+    assert empty.refresh(say=said.append).success and said == [NOTICE]

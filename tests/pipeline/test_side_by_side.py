@@ -9,7 +9,6 @@ import loky
 import pandas as pd
 import pytest
 
-from rnnm_dagster import compiling
 from rnnm_dagster.matching import threads
 from rnnm_dagster.pipeline import side_by_side
 from rnnm_dagster.pipeline.side_by_side import SideBySide
@@ -46,15 +45,14 @@ def test_a_dead_childs_work_is_done_here_and_an_error_is_its_campaigns_own(tmp_p
     assert results == [6, 3, 2] and isinstance(last, Failed) and (tmp_path / "died").exists()
 
 
-def test_on_a_first_run_the_others_wait_for_the_first_campaigns_kernels(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiling, "has_compiled", lambda: True)
+def test_on_a_first_run_the_others_wait_for_the_first_campaigns_kernels(tmp_path):
     pool, started = SideBySide(ArtifactStore(tmp_path)), []
 
     def work(number, files):
         started.append(number)
         return threading.current_thread()
 
-    first, *others = pool.submit_all([partial(work, number) for number in range(3)], alike=True)
+    first, *others = pool.submit_all([partial(work, number) for number in range(3)], uncompiled=True)
     assert first() is threading.current_thread() and started == [0]
     assert all(wait() is not threading.current_thread() for wait in others) and sorted(started) == [0, 1, 2]
 
