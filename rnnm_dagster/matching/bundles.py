@@ -3,7 +3,7 @@
 A bundle is a `Space` whose points hold the axes that its spaces share, and then the last axis of each.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -28,35 +28,38 @@ def one_of(bundle: Space, place: int) -> Space:
 
 
 @kernel
-def _by_space(shares: NDArray, places: NDArray, slots: NDArray, out: NDArray) -> None:
-    """out[:, slots] = shares[places].T, in blocks that stay in the cache."""
+def _by_space(shares: NDArray, places: NDArray, spaces: NDArray, slots: NDArray, out: NDArray) -> None:
+    """out[:, slots] = shares[places][:, spaces].T, in blocks that stay in the cache."""
     for first in range(0, len(slots), 128):
-        for space in range(BUNDLE):
+        for row in range(len(spaces)):
             for member in range(first, min(first + 128, len(slots))):
-                out[space, slots[member]] = shares[places[member], space]
+                out[row, slots[member]] = shares[places[member], spaces[row]]
 
 
-def _at_once(bundle: Space, n_control: int, strata: NDArray | None, caliper: float | None) -> NDArray:
-    weights, served = (
-        np.zeros((BUNDLE, len(bundle.points))),
-        np.zeros(len(bundle.points) - n_control, np.uint16),
-    )
-    limits, slots = (bundle.neighbours, bundle.tolerance, caliper or np.inf), np.arange(n_control)
+def _at_once(
+    bundle: Space, spaces: list[int], n_control: int, strata: NDArray | None, caliper: float | None
+) -> NDArray:
+    weights = np.zeros((len(spaces), len(bundle.points)))
+    served, slots = np.zeros(len(bundle.points) - n_control, np.uint16), np.arange(n_control)
+    limits = bundle.neighbours, bundle.tolerance, caliper or np.inf, spaces
     for part in by_stratum(bundle, n_control, slice(n_control, None), strata):
         shares, places, bits = share_out_in_bundle(
             part.points, part.copies, part.queries, part.askers, *limits
         )
-        _by_space(shares, places[part.control_point], slots[part.controls], weights)
+        _by_space(shares, places[part.control_point], np.array(spaces), slots[part.controls], weights)
         served[part.seekers] = bits[part.seeker_point]
-    for space, row in enumerate(weights):
+    for space, row in zip(spaces, weights, strict=True):
         row[n_control:] = served >> space & 1
     return weights
 
 
-def weigh_bundle(bundle: Space, n_control: int, strata: NDArray | None, caliper: float | None) -> NDArray:
-    """(`BUNDLE`, slots): `Matched.by_slot` in each space, with the treated as the seekers."""
+def weigh_bundle(
+    bundle: Space, projections: Sequence[int], n_control: int, strata: NDArray | None, caliper: float | None
+) -> NDArray:
+    """(projections, slots): `Matched.by_slot` in each, with the treated as the seekers."""
+    spaces, treated = [projection % BUNDLE for projection in projections], slice(n_control, None)
     try:
-        return _at_once(bundle, n_control, strata, caliper)
+        return _at_once(bundle, spaces, n_control, strata, caliper)
     except SharedAxesTooWeakError:
-        spaces, treated = (one_of(bundle, place) for place in range(BUNDLE)), slice(n_control, None)
-        return np.array([pair_up(space, n_control, treated, strata, caliper).by_slot for space in spaces])
+        alone = (one_of(bundle, space) for space in spaces)
+        return np.array([pair_up(space, n_control, treated, strata, caliper).by_slot for space in alone])

@@ -123,11 +123,10 @@ def _in_bundle(study: Study, projections: Sequence[int], outcome: int) -> list[t
     sample, bundle = study.sample, find_method(study.options).bundle
     assert bundle
     limits = sample.n_control, sample.strata, study.options.caliper
-    weights = weigh_bundle(bundle(study, outcome, projections), *limits)
-    wanted = [weights[projection % BUNDLE] for projection in projections]
-    for used in wanted:
+    weights = weigh_bundle(bundle(study, outcome, projections), projections, *limits)
+    for used in weights:
         _refuse_few(study, used[sample.n_control :])
-    return [(_effect(study, outcome, used), used.astype(np.float32)) for used in wanted]
+    return [(_effect(study, outcome, used), used.astype(np.float32)) for used in weights]
 
 
 def compare(study: Study, projections: Sequence[int]) -> Iterator[Match]:

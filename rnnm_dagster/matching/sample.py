@@ -11,6 +11,7 @@ from ..errors import InputError
 from .design import Design
 from .encoding import encode
 from .search.distinct import mix_rows
+from .threads import steady_blas
 from .variance import signed_shares
 
 # Far below what the check on exposure accepts, and only there to keep a withheld figure finite.
@@ -105,6 +106,7 @@ def _refuse_copy_of_treatment(sample: Sample) -> None:
         )
 
 
+@steady_blas()
 def prepare(customers: Customers) -> Sample:
     """Encode the covariates, and order the customers."""
     arm = customers.treated.astype(np.uint64)

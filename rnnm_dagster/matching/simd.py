@@ -53,11 +53,11 @@ def _pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
     return builder.select(_compare(builder, comparison, a, b), a, b)
 
 
-def _across(builder: Any, combine: Callable, values: Any) -> Any:
+def _across(comparison: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    values = args[0]
     for step in (8, 4, 2, 1):
-        values = combine(
-            values, _shuffle(builder, values, values, [lane ^ step for lane in range(SIMD_WIDTH)])
-        )
+        others = _shuffle(builder, values, values, [lane ^ step for lane in range(SIMD_WIDTH)])
+        values = _pick(builder, comparison, values, others)
     return values
 
 
@@ -182,11 +182,12 @@ def swap_pairs(_: Any, values: Any) -> Any:
 @intrinsic
 def smallest(_: Any, values: Any) -> Any:
     """The smallest lane's value, in every lane."""
+    return values(values), partial(_across, "<")
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _across(builder, partial(_pick, builder, "<"), args[0])
 
-    return values(values), emit
+@intrinsic
+def largest(_: Any, values: Any) -> Any:
+    return values(values), partial(_across, ">")
 
 
 @intrinsic
@@ -204,28 +205,6 @@ def at_most(_: Any, a: Any, b: Any) -> Any:
 def first_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit."""
     return bits(bits), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(1))
-
-
-@intrinsic
-def with_bit_if_at_most(_: Any, bits: Any, a: Any, b: Any) -> Any:
-    """Each lane's 32 `bits` moved up by one, with the lowest set where a <= b."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        flags = builder.sext(_compare(builder, "<=", *args[1:]), args[0].type)
-        return builder.sub(builder.add(args[0], args[0]), flags)
-
-    return bits(bits, a, b), emit
-
-
-@intrinsic
-def in_any_lane(_: Any, bits: Any) -> Any:
-    """The bits that are set in any lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        joined = _across(builder, builder.or_, args[0])
-        return builder.zext(builder.extract_element(joined, _INT(0)), ir.IntType(64))
-
-    return types.int64(bits), emit
 
 
 @intrinsic

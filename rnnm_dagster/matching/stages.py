@@ -117,7 +117,8 @@ def predict_seconds(sample: Sample, scores: Scores, options: Options) -> float:
     if not method.space:
         return 0.0
     started, bundled = perf_counter(), method.bundle if method.bundles(options) else None
-    space = bundled(study, 0, range(min(count, BUNDLE))) if bundled else method.space(study, 0, 0)
+    first = range(min(count, BUNDLE))
+    space = bundled(study, 0, first) if bundled else method.space(study, 0, 0)
     fixed, searches = perf_counter() - started, []
     # The first search loads the kernels, the second times the tree, and the third adds the queries.
     for controls, seekers in ((2, 1), (sample.n_control, 1), (sample.n_control, _TIMED_QUERIES)):
@@ -126,7 +127,7 @@ def predict_seconds(sample: Sample, scores: Scores, options: Options) -> float:
         limits = None if strata is None else strata[slots], options.caliper
         started = perf_counter()
         if bundled:
-            weigh_bundle(some, controls, *limits)
+            weigh_bundle(some, first, controls, *limits)
         else:
             pair_up(some, controls, slice(controls, None), *limits)
         searches.append(perf_counter() - started)

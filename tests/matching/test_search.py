@@ -57,8 +57,8 @@ def test_matches_are_those_of_brute_force(shape, n_control, dimension, neighbour
     assert_agrees(Space(points, neighbours), n_control, groups, caliper)
 
 
-def assert_bundle_agrees(bundle, n_control, strata=None, caliper=None):
-    for place, weights in enumerate(weigh_bundle(bundle, n_control, strata, caliper)):
+def assert_bundle_agrees(bundle, n_control, strata=None, caliper=None, places=range(BUNDLE)):
+    for place, weights in zip(places, weigh_bundle(bundle, places, n_control, strata, caliper), strict=True):
         space = bundle._replace(points=bundle.points[:, [0, 1, 2 + place]])
         expected = brute_force(space, n_control, strata, caliper)
         shares = expected / np.maximum(expected.sum(axis=1, keepdims=True), 1)
@@ -77,15 +77,16 @@ def exact_in_float32(values):
     neighbours=st.sampled_from([1, 3, 12, 40]),
     caliper=st.sampled_from([None, None, 0.7, 1.5]),
     strata=st.sampled_from([None, None, 3]),
+    places=st.sampled_from([range(BUNDLE), range(BUNDLE), [0, 1], [15, 4, 9]]),
     seed=st.integers(0, 10**6),
 )
 def test_each_space_of_a_bundle_has_the_matches_of_brute_force(
-    shape, n_control, neighbours, caliper, strata, seed
+    shape, n_control, neighbours, caliper, strata, places, seed
 ):
     rng = np.random.default_rng(seed)
     points = exact_in_float32(SHAPES[shape](rng, (n_control + 30, 2 + BUNDLE)))
     groups = None if strata is None else rng.integers(strata, size=len(points))
-    assert_bundle_agrees(Space(points, neighbours), n_control, groups, caliper)
+    assert_bundle_agrees(Space(points, neighbours), n_control, groups, caliper, places)
 
 
 @pytest.mark.parametrize("shape", ["normal", "lattice"])

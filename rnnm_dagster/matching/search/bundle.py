@@ -1,10 +1,11 @@
 """Searching sixteen spaces at once, which share all their axes but the last.
 
 One tree on the shared axes serves them all, since a point that is too far on those is too far in every
-space. Each lane of a vector is one space, so a candidate is measured and ranked in all of them together.
+space. A leaf is scanned only in the spaces that can still reach it, with a point in each lane of a vector.
+What passes in any of them is ranked in all of them together, with a space in each lane.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from ..simd import (
     at_most,
     first_bit,
     greater,
-    in_any_lane,
+    largest,
     lesser,
     load,
     only,
@@ -24,7 +25,6 @@ from ..simd import (
     splat,
     store,
     subtract,
-    with_bit_if_at_most,
 )
 from ..threads import inlined, kernel, pieces, thread_map
 from .tree import LEAF, aligned, box_gaps, build_tree, leaf_distances, spatial_order
@@ -54,37 +54,35 @@ def _rank(best: NDArray, distances: NDArray, queue: NDArray, at: int) -> None:
         store(best, place, held)
 
 
-@inlined
-def _distance(shared: float, last: NDArray, place: int, at: Any) -> Any:
-    return add_square(splat(last, shared), subtract(load(last, place * SIMD_WIDTH), at))
-
-
 @kernel
 def _descend(
     leaves: NDArray,
     boxes: NDArray,
     levels: NDArray,
-    last: NDArray,
+    by_point: NDArray,
+    by_space: NDArray,
     copies: NDArray,
     queries: NDArray,
     queries_last: NDArray,
-    wanted: int,
     tolerance: float,
-    reach: float,
+    reaches: NDArray,
     budget: int,
+    best: NDArray,
+    distances: NDArray,
     starts: NDArray,
     found: NDArray,
     spaces: NDArray,
 ) -> int:
     """List each query's neighbours, and return how many queries were done before room ran out.
 
+    The points' last axes come twice: `by_point` (places, spaces) and `by_space` (leaves, spaces, `LEAF`).
     Query i has the places `found[starts[i]:starts[i + 1]]`, each in the `spaces` whose bits are set.
+    `best` is room for a vector for each neighbour wanted, and `distances` for each point and one more.
     It gives up with -1 once it has looked at `budget` leaves.
     """
-    zero, infinity = splat(queries, 0.0), splat(queries, np.inf)
-    best, scanned = np.empty(wanted * SIMD_WIDTH, np.float32), np.empty(LEAF, np.float32)
-    waiting = np.empty(len(levels) * SIMD_WIDTH, np.float32)
-    distances = np.empty((len(copies) + 1) * SIMD_WIDTH, np.float32)
+    zero, infinity, reach = splat(queries, 0.0), splat(queries, np.inf), load(reaches, 0)
+    wanted, scanned = len(best) // SIMD_WIDTH, np.empty(LEAF, np.float32)
+    waiting, bounds = np.empty(len(levels) * SIMD_WIDTH, np.float32), np.empty(SIMD_WIDTH, np.float32)
     candidates = np.empty(len(copies) + 1, np.uint32)
     queue = np.empty(LEAF * wanted + _RANKED_TOGETHER, np.int64)
     # Squares are in the same order as their bits, and integers compare faster. Row 0 pads the queue.
@@ -96,54 +94,63 @@ def _descend(
             return -1
         for place in range(0, len(best), SIMD_WIDTH):
             store(best, place, infinity)
-        at = load(queries_last, query * SIMD_WIDTH)
-        bound = widest = splat(queries, reach)
+        at, bound, widest = load(queries_last, query * SIMD_WIDTH), reach, largest(reach)
         level = node = 0
-        kept = queued = np.uint64(0)
-        store(waiting, 0, box_gaps(boxes, 0, queries, query))
+        kept = np.uint64(0)
+        store(bounds, 0, bound)
+        gaps = box_gaps(boxes, 0, queries, query)
         while level >= 0:
-            gaps = load(waiting, level * SIMD_WIDTH)
             if not at_most(gaps, widest):
                 level, node = level - 1, node // SIMD_WIDTH
-                while level < 0 and queued % np.uint64(_RANKED_TOGETHER):
-                    queue[queued] = 0
-                    queued += np.uint64(1)
-            else:
-                lane = first_bit(at_most(gaps, smallest(gaps)))
-                waiting[level * SIMD_WIDTH + lane] = np.inf
-                child = node * SIMD_WIDTH + lane
-                if level < len(levels) - 1:
-                    level, node = level + 1, child
-                    store(waiting, level * SIMD_WIDTH, box_gaps(boxes, levels[level] + node, queries, query))
-                    continue
-                budget -= 1
-                left, right = leaf_distances(leaves, child, queries, query)
-                store(scanned, 0, left)
-                store(scanned, SIMD_WIDTH, right)
-                within = splat(best_bits, 0)
-                for point in range(LEAF - 1, -1, -1):
-                    squares = _distance(scanned[np.uint64(point)], last, child * LEAF + point, at)
-                    within = with_bit_if_at_most(within, squares, bound)
-                hits = in_any_lane(within)
-                while hits:
-                    point = first_bit(hits)
-                    hits &= hits - 1
-                    place, kept = child * LEAF + point, kept + np.uint64(1)
-                    row = np.int64(kept) * SIMD_WIDTH
-                    store(distances, row, _distance(scanned[np.uint64(point)], last, place, at))
-                    candidates[kept], repeats = place, min(copies[np.uint64(place)], wanted)
-                    while True:
-                        queue[queued] = row
-                        queued, repeats = queued + np.uint64(1), repeats - 1
-                        if not repeats:
-                            break
-            if queued >= _RANKED_TOGETHER:
-                while queued >= _RANKED_TOGETHER:
-                    queued -= np.uint64(_RANKED_TOGETHER)
-                    _rank(best_bits, distance_bits, queue, np.int64(queued))
-                bound = add(load(best, len(best) - SIMD_WIDTH), splat(queries, tolerance))
-                bound = lesser(bound, splat(queries, reach))
-                widest = subtract(zero, smallest(subtract(zero, bound)))
+                gaps = load(waiting, max(level, 0) * SIMD_WIDTH)
+                continue
+            gap = smallest(gaps)
+            lane = first_bit(at_most(gaps, gap))
+            child, gaps = node * SIMD_WIDTH + lane, greater(gaps, only(np.uint16(1 << lane), infinity))
+            if level < len(levels) - 1:
+                store(waiting, level * SIMD_WIDTH, gaps)
+                level, node = level + 1, child
+                gaps = box_gaps(boxes, levels[level] + node, queries, query)
+                continue
+
+            budget -= 1
+            left, right = leaf_distances(leaves, child, queries, query)
+            reaching, left_over, right_over = at_most(gap, bound), infinity, infinity
+            while reaching:
+                space = np.uint64(first_bit(reaching))
+                reaching &= reaching - 1
+                own, limit = splat(queries, queries_last[query, space]), splat(queries, bounds[space])
+                first = (child * SIMD_WIDTH + np.int64(space)) * LEAF
+                squares = add_square(left, subtract(load(by_space, first), own))
+                left_over = lesser(left_over, subtract(squares, limit))
+                squares = add_square(right, subtract(load(by_space, first + SIMD_WIDTH), own))
+                right_over = lesser(right_over, subtract(squares, limit))
+            hits = at_most(left_over, zero) | at_most(right_over, zero) << SIMD_WIDTH
+            if not hits:
+                continue
+
+            store(scanned, 0, left)
+            store(scanned, SIMD_WIDTH, right)
+            queued = np.uint64(0)
+            while hits:
+                point = first_bit(hits)
+                hits &= hits - 1
+                place, kept = child * LEAF + point, kept + np.uint64(1)
+                row, shared = np.int64(kept) * SIMD_WIDTH, splat(queries, scanned[np.uint64(point)])
+                store(distances, row, add_square(shared, subtract(load(by_point, place * SIMD_WIDTH), at)))
+                candidates[kept], repeats = place, min(copies[np.uint64(place)], wanted)
+                while True:
+                    queue[queued] = row
+                    queued, repeats = queued + np.uint64(1), repeats - 1
+                    if not repeats:
+                        break
+            for spare in range(_RANKED_TOGETHER - 1):
+                queue[queued + np.uint64(spare)] = 0
+            for first in range(0, np.int64(queued), _RANKED_TOGETHER):
+                _rank(best_bits, distance_bits, queue, first)
+            bound = lesser(add(load(best, len(best) - SIMD_WIDTH), splat(queries, tolerance)), reach)
+            widest = largest(bound)
+            store(bounds, 0, bound)
 
         end = np.uint64(starts[query])
         if end + kept > len(found):
@@ -189,8 +196,9 @@ def share_out_in_bundle(
     wanted: int,
     tolerance: float,
     radius: float,
+    used: Sequence[int],
 ) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.uint16]]:
-    """In each space, share each query's `askers` equally between its neighbours, as `nearest` finds them.
+    """In each `used` space, share each query's `askers` equally between its neighbours by `nearest`.
 
     Rows are float32: the shared axes, and then the last axis of each space. It returns what each copy gets as
     (places, spaces), each point's place, and for each query a bit for each space in which it has a neighbour.
@@ -198,20 +206,25 @@ def share_out_in_bundle(
     tree = build_tree(np.ascontiguousarray(points[:, :-SIMD_WIDTH]))
     places = np.empty_like(tree.order)
     places[tree.order] = np.arange(len(places))
-    last = aligned((len(tree.leaves) * LEAF, SIMD_WIDTH), np.float32, 0)
-    last[places], copies = points[:, -SIMD_WIDTH:], copies.astype(np.int32)[tree.order]
-    limits = (wanted, tolerance, min(radius**2, float(np.finfo(np.float32).max)))
+    by_point = aligned((len(tree.leaves) * LEAF, SIMD_WIDTH), np.float32, 0)
+    by_point[places], copies = points[:, -SIMD_WIDTH:], copies.astype(np.int32)[tree.order]
+    by_space = aligned((len(tree.leaves), SIMD_WIDTH, LEAF), np.float32)
+    by_space[:] = by_point.reshape(-1, LEAF, SIMD_WIDTH).swapaxes(1, 2)
+    reaches = np.full(SIMD_WIDTH, -1, np.float32)
+    reaches[list(used)] = min(radius**2, float(np.finfo(np.float32).max))
+    index = (*tree[1:], by_point, by_space, copies)
     sequence = spatial_order(np.ascontiguousarray(queries[:, :-SIMD_WIDTH]), LEAF)
 
     def search(
         rows: NDArray, leaves: int = len(tree.leaves)
     ) -> list[tuple[NDArray, NDArray, NDArray, NDArray]]:
         results, room = [], SIMD_WIDTH * (wanted * len(rows) + LEAF)
+        scratch = [aligned((count * SIMD_WIDTH,), np.float32) for count in (wanted, len(points) + 1)]
         while len(rows):
             asked = queries.take(rows, axis=0)
             lists = np.zeros(len(rows) + 1, np.int64), np.empty(room, np.uint32), np.empty(room, np.uint16)
             axes = asked[:, :-SIMD_WIDTH].copy(), asked[:, -SIMD_WIDTH:].copy()
-            done = _descend(*tree[1:], last, copies, *axes, *limits, leaves * len(rows), *lists)
+            done = _descend(*index, *axes, tolerance, reaches, leaves * len(rows), *scratch, *lists)
             if done < 0:
                 raise SharedAxesTooWeakError
             results.append((rows[:done], *lists))

@@ -102,10 +102,10 @@ def _fill(points: NDArray, order: NDArray, leaves: NDArray, boxes: NDArray, leve
                 child //= SIMD_WIDTH
 
 
-def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: float) -> NDArray:
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: float | None = None) -> NDArray:
     """An array that starts on a cache line: a vector that straddles two takes twice as long to load."""
     size = math.prod(shape)
-    buffer = np.full(size + SIMD_WIDTH, fill, dtype)
+    buffer = np.empty(size + SIMD_WIDTH, dtype) if fill is None else np.full(size + SIMD_WIDTH, fill, dtype)
     start = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[start : start + size].reshape(shape)
 
