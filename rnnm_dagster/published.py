@@ -9,7 +9,7 @@ import pandas as pd
 
 from rnnm_dagster.errors import RnnmError
 from rnnm_dagster.home import Home
-from rnnm_dagster.messages import by_reason
+from rnnm_dagster.messages import by_reason, did_you_mean
 from rnnm_dagster.pipeline.progress import Listener, RefreshResult
 from rnnm_dagster.refreshing import complaints, run_refresh_aside
 from rnnm_dagster.report.export import export, make_room
@@ -44,6 +44,8 @@ class Results(Mapping[str, pd.DataFrame]):
         self.recomputed = dict(recomputed or {})
 
     def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._tables:
+            raise KeyError(f"No table is named {name}.{did_you_mean(str(name), self)}")
         return self._tables[name]
 
     def __iter__(self) -> Iterator[str]:

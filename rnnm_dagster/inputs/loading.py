@@ -32,10 +32,8 @@ Frame: TypeAlias = pd.DataFrame | ArrowStream
 Names = Hashable | Iterable[Hashable]
 
 _LISTS = ("outcomes", "covariates", "exclude", "exact", "segments")
-_LABELS = (
-    *("treatment", "treated", "control", "id", "cluster", "placebo"),
-    *("holdout", "holdout_label", "ghost", "conversion", "revenue"),
-)
+_COLUMNS = ("treatment", "id", "cluster", "placebo", "holdout", "ghost")
+_LABELS = (*_COLUMNS, "treated", "control", "holdout_label", "conversion", "revenue")
 
 
 def load_customers(campaign: Campaign) -> Loaded:
@@ -136,7 +134,18 @@ def campaign_for_frame(
         raise InputProblems(*(text.replace(", here or in defaults", "") for text in objections))
     name = "" if name is None else str(name)
     holdout = HoldoutColumn(definition.holdout, [name]) if definition.holdout else None
-    return Campaign(name, definition, options, "The frame", _InMemory(frame), holdout_column=holdout)
+    rows = _InMemory(_with_named_levels(frame, written))
+    return Campaign(name, definition, options, "The frame", rows, holdout_column=holdout)
+
+
+def _with_named_levels(frame: Frame, keys: Mapping[str, Any]) -> Frame:
+    """A level of a pandas index is a column if a key names it. No pattern takes one: it may be an id."""
+    if not isinstance(frame, pd.DataFrame):
+        return frame
+    named = {fold(name) for key in (*_LISTS, *_COLUMNS) for name in _names(keys.get(key, ()))}
+    named -= {fold(str(column)) for column in frame.columns}
+    levels = [level for level in frame.index.names if level is not None and fold(str(level)) in named]
+    return frame.reset_index(levels) if levels else frame
 
 
 def customers_from_frame(frame: Frame, **keys: Any) -> Customers:

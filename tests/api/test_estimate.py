@@ -91,6 +91,14 @@ def test_any_arrow_frame(frame, convert):
     assert [found.att, found.se] == pytest.approx([expected.att, expected.se])
 
 
+def test_an_index_is_read_where_a_key_names_it_and_by_no_pattern(frame):
+    expected = estimate(frame, outcome="revenue", **KEYS)
+    indexed = frame.assign(pre_leak=frame["revenue"]).set_index(["customer_id", "exposed", "pre_leak"])
+    assert estimate(indexed, outcome="revenue", id="customer_id", **KEYS).att == pytest.approx(expected.att)
+    with pytest.raises(InputError, match="repeats the id"):
+        estimate(pd.concat([indexed, indexed[:1]]), outcome="revenue", id="customer_id", **KEYS)
+
+
 def test_the_key_that_an_error_asks_for_is_taken(frame):
     days = pd.to_datetime(np.resize(["2026-02-01", "2026-01-03", "2026-04-02"], 800))
     written = frame.assign(pre_joined=days.strftime("%d/%m/%Y"))

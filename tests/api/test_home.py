@@ -58,3 +58,9 @@ def test_results_save_and_audit(home, published, tmp_path):
     with pytest.raises(RnnmError, match="force=True"):
         found.export(tmp_path / "report.html")
     assert len(found.weights("twin")) == 2000
+
+
+def test_a_mistyped_table_gets_the_nearest_name(published):
+    assert "balanse" not in published
+    with pytest.raises(KeyError, match='Did you mean "balance"'):
+        published["balanse"]
