@@ -64,7 +64,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pool", type=int, default=90)
     parser.add_argument("--portfolios", type=int, default=20)
-    given, orders, rng = parser.parse_args(), baskets(), np.random.default_rng(0)
+    parser.add_argument("--seed", type=int, default=0, help="of the pool of campaigns")
+    given, orders = parser.parse_args(), baskets()
+    rng = np.random.default_rng(given.seed)
     tables = [households(orders, rng) for _ in range(3)]
     for related in (True, False):
         pool = pd.DataFrame(campaign(tables[number % 3], rng, related) for number in range(given.pool))
