@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import pandas as pd
@@ -14,6 +15,7 @@ from rnnm_dagster.config.settings import Settings
 from rnnm_dagster.customers import Customers
 from rnnm_dagster.errors import InputError
 from rnnm_dagster.inputs.assembly.customers import Assembly, Loaded
+from rnnm_dagster.inputs.assembly.roles import named_by_role
 from rnnm_dagster.inputs.campaign import Campaign, HoldoutColumn
 from rnnm_dagster.inputs.parsing.cells import Cells, from_arrow, from_series
 from rnnm_dagster.inputs.parsing.table import Rows, SourceTable
@@ -32,8 +34,10 @@ Frame: TypeAlias = pd.DataFrame | ArrowStream
 Names = Hashable | Iterable[Hashable]
 
 _LISTS = ("outcomes", "covariates", "exclude", "exact", "segments")
-_COLUMNS = ("treatment", "id", "cluster", "placebo", "holdout", "ghost")
-_LABELS = (*_COLUMNS, "treated", "control", "holdout_label", "conversion", "revenue")
+_LABELS = (
+    *("treatment", "treated", "control", "id", "cluster", "placebo"),
+    *("holdout", "holdout_label", "ghost", "conversion", "revenue"),
+)
 
 
 def load_customers(campaign: Campaign) -> Loaded:
@@ -134,15 +138,15 @@ def campaign_for_frame(
         raise InputProblems(*(text.replace(", here or in defaults", "") for text in objections))
     name = "" if name is None else str(name)
     holdout = HoldoutColumn(definition.holdout, [name]) if definition.holdout else None
-    rows = _InMemory(_with_named_levels(frame, written))
+    rows = _InMemory(_with_named_levels(frame, definition))
     return Campaign(name, definition, options, "The frame", rows, holdout_column=holdout)
 
 
-def _with_named_levels(frame: Frame, keys: Mapping[str, Any]) -> Frame:
+def _with_named_levels(frame: Frame, definition: Definition) -> Frame:
     """A level of a pandas index is a column if a key names it. No pattern takes one: it may be an id."""
     if not isinstance(frame, pd.DataFrame):
         return frame
-    named = {fold(name) for key in (*_LISTS, *_COLUMNS) for name in _names(keys.get(key, ()))}
+    named = {fold(name) for name in chain(definition.covariates, *named_by_role(definition).values()) if name}
     named -= {fold(str(column)) for column in frame.columns}
     levels = [level for level in frame.index.names if level is not None and fold(str(level)) in named]
     return frame.reset_index(levels) if levels else frame

@@ -37,7 +37,7 @@ def _by_space(shares: NDArray, places: NDArray, spaces: NDArray, slots: NDArray,
 
 
 def _at_once(
-    bundle: Space, spaces: list[int], n_control: int, strata: NDArray | None, caliper: float | None
+    bundle: Space, spaces: NDArray, n_control: int, strata: NDArray | None, caliper: float | None
 ) -> NDArray:
     weights = np.zeros((len(spaces), len(bundle.points)))
     served, slots = np.zeros(len(bundle.points) - n_control, np.uint16), np.arange(n_control)
@@ -46,9 +46,9 @@ def _at_once(
         shares, places, bits = share_out_in_bundle(
             part.points, part.copies, part.queries, part.askers, *limits
         )
-        _by_space(shares, places[part.control_point], np.array(spaces), slots[part.controls], weights)
+        _by_space(shares, places[part.control_point], spaces, slots[part.controls], weights)
         served[part.seekers] = bits[part.seeker_point]
-    for space, row in zip(spaces, weights, strict=True):
+    for space, row in zip(spaces.tolist(), weights, strict=True):
         row[n_control:] = served >> space & 1
     return weights
 
@@ -57,7 +57,7 @@ def weigh_bundle(
     bundle: Space, projections: Sequence[int], n_control: int, strata: NDArray | None, caliper: float | None
 ) -> NDArray:
     """(projections, slots): `Matched.by_slot` in each, with the treated as the seekers."""
-    spaces, treated = [projection % BUNDLE for projection in projections], slice(n_control, None)
+    spaces, treated = np.array(projections) % BUNDLE, slice(n_control, None)
     try:
         return _at_once(bundle, spaces, n_control, strata, caliper)
     except SharedAxesTooWeakError:

@@ -12,7 +12,7 @@ from ..customers import FollowUp
 from ..errors import InputError
 from . import curve
 from .adjustment import residuals
-from .bundles import BUNDLE, in_bundles, weigh_bundle
+from .bundles import in_bundles, weigh_bundle
 from .comparison import Match, compare, match_treated, slot_weights
 from .methods.method import Study, find_method
 from .options import Options
@@ -117,8 +117,8 @@ def predict_seconds(sample: Sample, scores: Scores, options: Options) -> float:
     if not method.space:
         return 0.0
     started, bundled = perf_counter(), method.bundle if method.bundles(options) else None
-    first = range(min(count, BUNDLE))
-    space = bundled(study, 0, first) if bundled else method.space(study, 0, 0)
+    runs = in_bundles(range(count))
+    space = bundled(study, 0, runs[0]) if bundled else method.space(study, 0, 0)
     fixed, searches = perf_counter() - started, []
     # The first search loads the kernels, the second times the tree, and the third adds the queries.
     for controls, seekers in ((2, 1), (sample.n_control, 1), (sample.n_control, _TIMED_QUERIES)):
@@ -127,14 +127,14 @@ def predict_seconds(sample: Sample, scores: Scores, options: Options) -> float:
         limits = None if strata is None else strata[slots], options.caliper
         started = perf_counter()
         if bundled:
-            weigh_bundle(some, first, controls, *limits)
+            weigh_bundle(some, runs[0], controls, *limits)
         else:
             pair_up(some, controls, slice(controls, None), *limits)
         searches.append(perf_counter() - started)
     each = (
         fixed + searches[1] + max(0.0, searches[2] - searches[1]) * sample.n_treated / (len(slots) - controls)
     )
-    rounds = len(in_bundles(range(count))) if bundled else count
+    rounds = len(runs) if bundled else count
     return each * rounds * (len(sample.outcomes) if method.learned else 1) / thread_count()
 
 

@@ -67,10 +67,9 @@ def matcher(pattern: str) -> Callable[[str], object]:
     return re.compile(re.escape(fold(pattern)).replace(r"\*", ".*").replace(r"\?", ".")).fullmatch
 
 
-def assign_roles(table: SourceTable, definition: Definition, problems: Problems) -> list[RoleColumn]:
-    """The columns to read. Those that cannot be found or used are left out, and added to the problems."""
-    header = Header(table)
-    named: dict[str, Sequence[str | None]] = {
+def named_by_role(definition: Definition) -> dict[str, Sequence[str | None]]:
+    """The names in each role but the covariates', which may be patterns. None is a key that is unset."""
+    return {
         "id": [definition.id],
         "treatment": [definition.treatment],
         "holdout": [definition.holdout],
@@ -81,6 +80,11 @@ def assign_roles(table: SourceTable, definition: Definition, problems: Problems)
         "exact": definition.exact,
         "segment": definition.segments,
     }
+
+
+def assign_roles(table: SourceTable, definition: Definition, problems: Problems) -> list[RoleColumn]:
+    """The columns to read. Those that cannot be found or used are left out, and added to the problems."""
+    header = Header(table)
     columns: dict[tuple[int, str], RoleColumn] = {}
     roles: dict[int, set[str]] = {}
 
@@ -95,7 +99,7 @@ def assign_roles(table: SourceTable, definition: Definition, problems: Problems)
         roles[position].add(role)
         columns.setdefault((position, role), RoleColumn(name, position, role))
 
-    for role, names in named.items():
+    for role, names in named_by_role(definition).items():
         for name in filter(None, names):
             with problems.gather():
                 optional = role in ("holdout", "ghost")

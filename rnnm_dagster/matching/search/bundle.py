@@ -5,8 +5,6 @@ space. A leaf is scanned only in the spaces that can still reach it, with a poin
 What passes in any of them is ranked in all of them together, with a space in each lane.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -196,10 +194,11 @@ def share_out_in_bundle(
     wanted: int,
     tolerance: float,
     radius: float,
-    used: Sequence[int],
+    used: NDArray,
 ) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.uint16]]:
-    """In each `used` space, share each query's `askers` equally between its neighbours by `nearest`.
+    """In each `used` space, share each query's `askers` equally between its neighbours.
 
+    The neighbours are those that `nearest` would find.
     Rows are float32: the shared axes, and then the last axis of each space. It returns what each copy gets as
     (places, spaces), each point's place, and for each query a bit for each space in which it has a neighbour.
     """
@@ -211,7 +210,7 @@ def share_out_in_bundle(
     by_space = aligned((len(tree.leaves), SIMD_WIDTH, LEAF), np.float32)
     by_space[:] = by_point.reshape(-1, LEAF, SIMD_WIDTH).swapaxes(1, 2)
     reaches = np.full(SIMD_WIDTH, -1, np.float32)
-    reaches[list(used)] = min(radius**2, float(np.finfo(np.float32).max))
+    reaches[used] = min(radius**2, float(np.finfo(np.float32).max))
     index = (*tree[1:], by_point, by_space, copies)
     sequence = spatial_order(np.ascontiguousarray(queries[:, :-SIMD_WIDTH]), LEAF)
 
